@@ -1,0 +1,42 @@
+"""Done-callbacks run in order on a thread of their own, so that one may be slow, or use the pool and wait for it."""
+
+from __future__ import annotations
+
+import threading
+from queue import SimpleQueue
+from typing import Any, Callable
+
+from .future import Task
+from .patience import start_thread
+
+
+class Callbacks:
+    def __init__(self) -> None:
+        self._due: SimpleQueue[Task[Any] | None] = SimpleQueue()
+        self.thread: threading.Thread | None = None
+
+    def run(self, task: Task[Any]) -> None:
+        if self.thread is None:
+            try:
+                self.thread = start_thread("forkpool-callbacks", self._serve)
+            except RuntimeError:  # no thread is to be had, and late is worse than here
+                task.call_back(BaseException)
+                return
+        self._due.put(task)
+
+    def close(self, then: Callable[[], None]) -> None:
+        """Call `then` once every callback has run."""
+        self._then = then
+        if self.thread is None:
+            self._finish()
+        else:
+            self._due.put(None)
+
+    def _finish(self) -> None:
+        vars(self).pop("_then")()
+
+    def _serve(self) -> None:
+        while task := self._due.get():
+            task.call_back(BaseException)
+            del task  # or its result would live until the next one comes
+        self._finish()

@@ -1,0 +1,195 @@
+"""The caller's side of `map` and `imap`: feeding a stream from the input, and yielding its results."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import TimeoutError
+from itertools import chain, islice
+from queue import Empty
+from time import monotonic
+from typing import Any, Callable, TypeVar
+
+from . import worker
+from .channel import MOST_TASKS
+from .options import UNLIMITED
+from .pickling import Failure
+from .stream import INPUT_ENDED, POOL_ENDED, Stream
+
+_T = TypeVar("_T")
+_WINDOW_TASKS = 8 * MOST_TASKS
+_WINDOW_BYTES = 64 << 20
+_IN_MEMORY = (list, tuple, range)
+
+
+def shape(iterables: Sequence[Iterable[Any]], chunksize: int) -> tuple[int, Iterable[Any]]:
+    """The style in which the function is applied, and the item for each task."""
+    single = len(iterables) == 1
+    items: Any = iterables[0] if single else zip(*iterables)
+    in_memory = type(items) in _IN_MEMORY
+    if not in_memory:
+        items = iter(items)
+    if chunksize == 1:
+        return (worker.ONE if single else worker.STAR), items
+    if in_memory:
+        return worker.CHUNK, (items[start : start + chunksize] for start in range(0, len(items), chunksize))
+    return (worker.CHUNK if single else worker.STAR_CHUNK), _chunks(items, chunksize)
+
+
+def _chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    while True:
+        chunk: list[Any] = []
+        try:
+            chunk.extend(islice(items, size))
+        except Exception:
+            if chunk:
+                yield chunk  # what came before the input's exception still runs
+            raise
+        if not chunk:
+            return
+        yield chunk
+
+
+class Flow:
+    """One call of `map` or `imap`."""
+
+    def __init__(self, stream: Stream, workers: int, buffersize: int | None) -> None:
+        self._stream = stream
+        self._least_window = 2 * workers
+        self._buffersize = buffersize
+        self._fed = 0
+        self._consumed = 0
+
+    def feed_all(self, items: Iterable[Any]) -> None:
+        stream = self._stream
+        try:
+            if isinstance(items, _IN_MEMORY):
+                stream.inbox.extend(items)
+                self._fed = len(stream.inbox)
+                stream.announce()
+            else:
+                self._feed(iter(items), UNLIMITED)
+        except BaseException:
+            stream.close()
+            raise
+        stream.outbox.put((INPUT_ENDED, (self._fed, None)))
+
+    def feed_lazily(self, items: Iterator[Any], refusal: Callable[[], BaseException | None]) -> None:
+        """The body of a thread, so that an input that blocks holds back neither its last items nor any result."""
+        stream, error = self._stream, None
+        try:
+            while not stream.closed and (error := refusal()) is None:
+                while not stream.nudges.empty():
+                    stream.nudges.get()
+                room = self._window() - (self._fed - self._consumed)
+                if room > 0:
+                    if self._feed(items, room) < room and not stream.closed:
+                        break
+                elif not stream.closed:
+                    stream.nudges.get()
+        except BaseException as raised:
+            error = raised
+        if error is not None or not stream.closed:
+            stream.outbox.put((INPUT_ENDED, (self._fed, error)))
+
+    def _feed(self, items: Iterator[Any], most: int) -> int:
+        stream, append, count = self._stream, self._stream.inbox.append, 0
+        try:
+            for item in islice(items, most):
+                append(item)
+                count += 1
+                if not stream.listed:
+                    if stream.closed:
+                        break
+                    stream.announce()
+        finally:
+            self._fed += count
+        return count
+
+    def _window(self) -> int:
+        """How far the input may run ahead of the consumer. It opens as results prove to be small."""
+        if self._buffersize is not None:
+            return self._buffersize
+        stream = self._stream
+        earned = min(4 * stream.finished, _WINDOW_TASKS, _WINDOW_BYTES // (stream.bytes_per_task + 1))
+        return self._least_window + earned
+
+    def blocks(self, ordered: bool, deadline: float | None) -> Generator[list[Any] | Failure, None, None]:
+        """Runs of results, and single failures."""
+        stream = self._stream
+        early: dict[int, list[Any]] = {}
+        total, error = UNLIMITED, None
+        try:
+            while self._consumed < total:
+                values = early.pop(self._consumed, None)
+                if values is None:
+                    start, payload = self._receive(deadline)
+                    if start == POOL_ENDED:
+                        raise payload
+                    if start == INPUT_ENDED:
+                        total, error = payload
+                    else:
+                        early[start if ordered else self._consumed] = payload
+                    continue
+                if Failure in set(map(type, values)):
+                    yield from (value if type(value) is Failure else [value] for value in values)
+                else:
+                    yield values
+                self._consumed += len(values)
+                if stream.lazy:
+                    stream.nudges.put(None)
+            if error is not None:
+                raise error
+        finally:
+            stream.close()
+
+    def _receive(self, deadline: float | None) -> tuple[int, Any]:
+        try:
+            return self._stream.outbox.get(True, None if deadline is None else max(0.0, deadline - monotonic()))
+        except Empty:
+            raise TimeoutError() from None
+
+
+def until_failure(
+    blocks: Generator[list[Any] | Failure, None, None], chunked: bool, pool: object
+) -> Generator[Any, None, None]:
+    """The iterator of `map`, which ends at the first exception. It keeps `pool` from being collected."""
+    try:
+        for block in blocks:
+            if isinstance(block, Failure):
+                raise block.error
+            yield from chain.from_iterable(block) if chunked else block
+    finally:
+        blocks.close()
+
+
+class Results(chain[_T]):
+    """The iterator of `imap`. After it has raised a task's exception, it goes on with the next task."""
+
+    _stream: Stream
+    _pool: object
+
+    @classmethod
+    def over(cls, blocks: Iterator[list[Any] | Failure], chunked: bool, stream: Stream, pool: object) -> Results[Any]:
+        def runs() -> Iterator[Iterable[Any]]:
+            for block in blocks:
+                if isinstance(block, Failure):
+                    yield _raising(block.error)  # `chain` survives an exception from an inner iterator
+                else:
+                    yield chain.from_iterable(block) if chunked else block
+
+        results: Any = cls.from_iterable(runs())
+        results._stream, results._pool = stream, pool
+        return results  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        """Stop reading the input, and drop the tasks that no worker holds. Dropping the iterator does the same."""
+        stream = self._stream
+        stream.close()
+        stream.outbox.put((INPUT_ENDED, (0, None)))
+
+    __del__ = close
+
+
+def _raising(error: BaseException) -> Iterator[Any]:
+    yield from ()
+    raise error.with_traceback(None)
