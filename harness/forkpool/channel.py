@@ -12,6 +12,9 @@ Three semaphores do all the agreeing:
   dead worker, exactly, and without its help.
 - `results` is posted after each result is whole. The owner may read that many at any time, also after a death.
 
+Two more serve the express lane. A caller that waits for its own task posts `watching`. A worker that finds it posted
+takes it, and posts `answered` rather than waking the dispatcher.
+
 The memory is a sparse memfd: it has no name to leak, costs only the pages that are touched, and is not limited by the
 size of /dev/shm. Only the side whose turn it is writes or grows it.
 """
@@ -20,20 +23,25 @@ from __future__ import annotations
 
 import mmap
 import os
+import struct
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pickle import loads
 from typing import Any, Callable
 
 from .linux import SEMAPHORE_BYTES, Semaphore
-from .pickling import Codec, Failure, RemoteFailure, flat
+from .pickling import PLAIN_BYTES, Codec, Failure, RemoteFailure, flat
 
 MOST_TASKS = 2048
 _BATCH_BYTES = 1 << 20  # either side ends a batch early once it has written this much
 _INITIAL_BYTES = 64 << 20
 _KEPT_BYTES = 1 << 18  # what `trim` leaves
-_TABLE_START = 3 * SEMAPHORE_BYTES
+_ORDER = 5 * SEMAPHORE_BYTES  # where the byte is that says why the bell rang
+LEAVE, BATCH, EXPRESS = range(3)
+_TABLE_START = _ORDER + 8
 _TABLE_END = _TABLE_START + 8 * (2 * MOST_TASKS + 3)
 _COUNT = 0  # the table's first entry; then record k lies between entries k + 1 and k + 2
+_EXPRESS_HEADER = struct.Struct("B7x4q")  # the order, and the table for one task
 
 
 class Channel:
@@ -49,20 +57,21 @@ class Channel:
             self.close()
             raise
         self._table = self._view[_TABLE_START:_TABLE_END].cast("q")
-        self._bell, self._tickets, self._results = (
-            Semaphore(self._memory, offset) for offset in range(0, _TABLE_START, SEMAPHORE_BYTES)
+        self._bell, self._tickets, self._results, self._watching, self._answered = (
+            Semaphore(self._memory, offset) for offset in range(0, _ORDER, SEMAPHORE_BYTES)
         )
+        self.watch_step = self._watching.post
         self._collected = self._results_taken = 0
         self.swollen = False
         if descriptor is None:
-            self._bell.reset(0)
+            for semaphore in (self._bell, self._watching, self._answered):
+                semaphore.reset(0)
             self._table[1] = _TABLE_END
 
     def close(self) -> None:
-        """The mapping goes with the last reference to it, so nothing can be left pointing into a hole."""
-        descriptor = vars(self).pop("descriptor", None)
-        vars(self).clear()
-        if descriptor is not None:
+        """The mapping goes with the last reference to the channel, so no thread can be left pointing into a hole."""
+        descriptor, self.descriptor = self.descriptor, -1
+        if descriptor >= 0:
             os.close(descriptor)
 
     # The owner's side.
@@ -93,18 +102,18 @@ class Channel:
             if entry > 2 and (end > table[2] + _BATCH_BYTES or memory is not self._memory):
                 break
         table[_COUNT] = count = entry - 2
-        self._collected = self._results_taken = 0
+        self.begin_collecting()
         self._tickets.reset(count)
         self._results.reset(0)
         return count
 
-    def ring(self) -> None:
+    def ring(self, order: int) -> None:
+        """For a worker that has no batch."""
+        self._memory[_ORDER] = order
         self._bell.post()
 
-    def send_away(self) -> None:
-        """Tell a worker that has no batch to leave."""
-        self._table[_COUNT] = 0
-        self._bell.post()
+    def begin_collecting(self) -> None:
+        self._collected = self._results_taken = 0
 
     def take_back(self, most: int) -> int:
         """Take up to `most` tasks off the end of the batch. The worker has not started them, and never will."""
@@ -148,12 +157,41 @@ class Channel:
         self.swollen = False
         self._memory.madvise(mmap.MADV_REMOVE, _KEPT_BYTES)
 
+    # The express lane.
+
+    def express_steps(self, head: bytes, item: bytes) -> tuple[partial[Any], ...]:
+        """The C calls that load a batch of one task and ring."""
+        middle = _TABLE_END + len(head)
+        end = middle + len(item)
+        return (
+            partial(_EXPRESS_HEADER.pack_into, self._memory, _ORDER, EXPRESS, 1, _TABLE_END, middle, end),
+            partial(self._memory.__setitem__, slice(_TABLE_END, end), head + item),
+            partial(self._results.reset, 0),
+            partial(self._tickets.reset, 1),
+            self._bell.post,
+        )
+
+    def await_answer(self, seconds: float) -> bytes | None:
+        """After `watch_step`: a copy of the result, if it comes in time and is small."""
+        if self._results.value() or not self._answered.take_within(seconds) or not self._results.value():
+            self._watching.try_take()
+            return None
+        start, end = self._table[3], self._table[4]
+        return self._memory[start:end] if end - start <= PLAIN_BYTES else None
+
+    def answer_watcher(self) -> bool:
+        return not self._watching.try_take() and not self._answered.post()
+
+    def release_watcher(self) -> None:
+        while self.answer_watcher():
+            pass
+
     # The worker's side.
 
-    def wait(self) -> bool:
-        """Wait for a batch. False means leave."""
+    def wait(self) -> int:
+        """Wait for the next order."""
         self._bell.take()
-        return self._table[_COUNT] > 0
+        return self._memory[_ORDER]
 
     def work(self, prepare: Callable[[Any], Callable[[Any], Any]], forked: Sequence[object]) -> int:
         """Run tasks for as long as there are tickets, and return how many ran.

@@ -60,7 +60,7 @@ class Crew(ABC, Generic[_S]):
 
     @abstractmethod
     def on_event(self, seat: _S, kind: int, value: int) -> None:
-        """The child is READY, or DONE with a batch."""
+        """The child is READY, is DONE with a batch, or has ANSWERED."""
 
     @abstractmethod
     def on_exit(self, seat: _S, exitcode: int) -> bool:
@@ -108,7 +108,7 @@ class Crew(ABC, Generic[_S]):
         if kind == events.WAKE:
             return
         seat = self.seats[number]
-        if kind == events.DONE:
+        if kind == events.DONE or kind == events.ANSWERED:
             self.on_event(seat, kind, value)
         elif kind == events.BORN:
             seat.pid = value

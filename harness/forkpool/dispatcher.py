@@ -12,18 +12,20 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, Callable
 
-from . import keeper, worker
+from . import events, keeper, worker
 from .backlog import Backlog, Calls
 from .batch import Batch
-from .channel import Channel
+from .channel import BATCH, LEAVE, Channel
 from .crew import NEVER, Crew, Seat
 from .errors import BrokenPool, TaskStopped, TaskTimeout, WorkerLost
+from .express import Lane
 from .future import Task
-from .options import Options
+from .options import UNLIMITED, Options
 from .pickling import Codec, Failure
 from .stream import Stream
 
@@ -37,6 +39,7 @@ class Worker(Seat):
     batch: Batch | None = None
     allowance = 0  # tasks until it retires
     overdue = False  # its lease has run out, and its deadline is now its task's time limit
+    express = False  # its batch came by the express lane, so no DONE will follow
     verdict: BaseException | None = None  # why we are killing it
 
 
@@ -55,6 +58,8 @@ class Dispatcher(Crew[Worker]):
         self._cancelling = self._terminated = self._leaving = False
         self._broken: BrokenPool | None = None
         super().__init__(partial(worker.serve, options, self._codec))
+        self.lane = Lane(self._codec, self.link.wake)
+        self._lends = options.task_timeout is None and options.task_allowance == UNLIMITED
 
     # For any thread.
 
@@ -112,12 +117,30 @@ class Dispatcher(Crew[Worker]):
             self._dispatch()
         if closing and not entries:
             self._wind_down()
+        lending = idle and self._lends and not closing
+        if lending:
+            self.lane.lend(idle[-1].channel)
         self.asleep = True
-        happened = self.link.wait(0 if requests or (idle and entries) else self.patience())
-        self.asleep = False
+        try:
+            happened = self.link.wait(0 if requests or (idle and entries) else self.patience())
+        finally:
+            self.asleep = False
+            if lending:
+                self._end_loan(idle[-1])
         for event in happened:
             self.handle(*event)
         self.meet_deadlines()
+
+    def _end_loan(self, seat: Worker) -> None:
+        task = self.lane.take_back()
+        if self.lane.used:
+            seat.setbacks = 0
+        if task is not None:
+            task.watch = None
+            self._idle.pop()
+            seat.batch, seat.express, seat.deadline = Calls(self.backlog, [task]), True, NEVER
+            seat.channel.begin_collecting()
+            self.on_event(seat, events.ANSWERED, 0)
 
     def _dispatch(self) -> None:
         seat = self._idle[-1]  # the one that worked last is the warmest
@@ -131,9 +154,9 @@ class Dispatcher(Crew[Worker]):
             batch.deliver([Failure.caught(error)])
             batch.pace.size = 1
             return
-        seat.channel.ring()
+        seat.channel.ring(BATCH)
         self._idle.pop()
-        seat.batch, seat.overdue = batch, False
+        seat.batch, seat.overdue, seat.express = batch, False, False
         if loaded < len(batch):
             batch.give_back(loaded)
             batch.pace.size = loaded
@@ -183,7 +206,7 @@ class Dispatcher(Crew[Worker]):
         if seat in self._idle:
             self._idle.remove(seat)
         if seat.filled:
-            seat.channel.send_away()
+            seat.channel.ring(LEAVE)
         self.dismiss(seat, _LEAVING_SECONDS)
 
     def _kill(self, seat: Worker, verdict: BaseException) -> None:
@@ -269,14 +292,20 @@ class Dispatcher(Crew[Worker]):
 
     def on_event(self, seat: Worker, kind: int, value: int) -> None:
         batch = seat.batch
-        if batch is not None:
+        if kind == events.ANSWERED:
+            if batch is None or not seat.express:
+                return
+            self._collect(seat, batch)
+            if batch:
+                return
+        elif batch is not None:
             finished = self._collect(seat, batch)
             if not seat.overdue:
                 batch.pace.observe(finished, value)
             if batch:  # the worker ended the batch early, because its results were large
                 batch.give_back(0)
                 batch.pace.size = max(finished, 1)
-            seat.batch = None
+        seat.batch = None
         self._rest(seat)
 
     def on_deadline(self, seat: Worker) -> None:
@@ -323,6 +352,8 @@ class Dispatcher(Crew[Worker]):
         self.refusal = partial(RuntimeError, "a pool can be used only by the process that made it")
         self.asleep = False
         super().disown()
+        with suppress(AttributeError):  # the fork came in the midst of our own start
+            self.lane.abandon()
 
 
 def _again(error: BrokenPool) -> BrokenPool:

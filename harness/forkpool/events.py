@@ -12,12 +12,13 @@ import struct
 from collections.abc import Iterator
 
 # An event is (kind, seat, value). The value is given beside each kind.
-WAKE = 0  # nothing: another thread of the owner has left work
+WAKE = 0  # nothing: a thread of the owner has left work
 BORN = 1  # the pid of a child that is about to run the user's start-up code
 READY = 2  # the pid of a child that has started
 DONE = 3  # the microseconds that a worker spent on its batch
 EXITED = 4  # the exit code of a child that the keeper has reaped
 NOT_FORKED = 5  # the errno
+ANSWERED = 6  # nothing: a worker has finished an express task, which the dispatcher may have seen already
 
 _RECORD = struct.Struct("iiq")
 _READ_BYTES = 256 * _RECORD.size

@@ -11,9 +11,11 @@ from _thread import RLock, allocate_lock
 from concurrent.futures import CancelledError, Future, InvalidStateError, TimeoutError
 from concurrent.futures._base import CANCELLED_AND_NOTIFIED, FINISHED, PENDING, RUNNING
 from threading import TIMEOUT_MAX
+from time import monotonic
 from typing import Any, Callable, TypeVar
 
 _T = TypeVar("_T")
+WATCH_SECONDS = 0.01  # after this long, a caller leaves its express task to the dispatcher
 _OPEN = (PENDING, RUNNING)
 
 
@@ -40,6 +42,7 @@ class Task(Future[_T]):
     _done_callbacks: tuple[Callable[[Future[_T]], object], ...] = ()
     deaths = 0  # of workers, while they ran it
     time_limit: float | None = None
+    watch: Callable[[Task[_T]], None] | None = None  # while it is on the express lane
 
     def __init__(self, function: Any, arguments: Any) -> None:
         self._condition = RLock()
@@ -65,16 +68,27 @@ class Task(Future[_T]):
         return self._exception
 
     def _wait(self, timeout: float | None) -> None:
+        """Takes no lock that the pool needs, because a signal handler may wait for the pool in the midst of this."""
+        watch = self.watch
+        if watch is not None and (timeout is None or timeout > WATCH_SECONDS):
+            began = monotonic()
+            watch(self)
+            if self._state is FINISHED:
+                return
+            if timeout is not None:
+                timeout -= monotonic() - began
         gate = _Gate()
-        with self._condition:
-            waiting = self._state in _OPEN
-            if waiting:
-                self._waiters.append(gate)
-        if waiting and not gate.lock.acquire(True, -1 if timeout is None else min(max(timeout, 0), TIMEOUT_MAX)):
-            with self._condition:
-                self._waiters.remove(gate)
+        self._waiters.append(gate)  # before the look at the state, which changes before the waiters are told
+        try:
+            if self._state in _OPEN:
+                gate.lock.acquire(True, -1 if timeout is None else min(max(timeout, 0), TIMEOUT_MAX))
+        finally:
+            self._waiters.remove(gate)
         if self._state is not FINISHED:
             raise CancelledError() if self._state is CANCELLED_AND_NOTIFIED else TimeoutError()
+
+    def done(self) -> bool:
+        return self._state not in _OPEN
 
     def add_done_callback(self, fn: Callable[[Future[_T]], object]) -> None:
         with self._condition:
@@ -116,7 +130,7 @@ class Task(Future[_T]):
                 return False
             self._state = CANCELLED_AND_NOTIFIED
             self.function = self.arguments = None
-            for waiter in self._waiters:
+            for waiter in self._waiters.copy():
                 waiter.add_cancelled(self)
             return True
 
@@ -126,11 +140,9 @@ class Task(Future[_T]):
             self._result = result
             self._exception = error
             self._state = FINISHED
-            for waiter in self._waiters:
-                if error is None:
-                    waiter.add_result(self)
-                else:
-                    waiter.add_exception(self)
+            if self._waiters:
+                for waiter in self._waiters.copy():
+                    (waiter.add_result if error is None else waiter.add_exception)(self)
         self.function = self.arguments = None
         return bool(self._done_callbacks)
 

@@ -15,8 +15,9 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import struct
+import time
 from functools import partial
-from typing import Callable
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -32,8 +33,10 @@ _instant = ctypes.PyDLL(None)  # keeps the interpreter lock, which a busy thread
 # Looked up at import: the dynamic loader takes a lock, which is not safe after a fork.
 _prctl, _signalfd, _sem_wait = _blocking.prctl, _blocking.signalfd, _blocking.sem_wait
 _sem_init, _sem_post, _sem_trywait = _instant.sem_init, _instant.sem_post, _instant.sem_trywait
+_sem_timedwait = _blocking.sem_timedwait
 _sem_getvalue, _pthread_sigmask = _instant.sem_getvalue, _instant.pthread_sigmask
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+_TIMESPEC = struct.Struct("ll")
 _SignalSet = ctypes.c_char * _SIGNAL_SET_BYTES
 
 
@@ -74,17 +77,21 @@ class Semaphore:
 
     def __init__(self, memory: mmap.mmap, offset: int) -> None:
         self._address = address = ctypes.byref(ctypes.c_char.from_buffer(memory, offset))  # keeps `memory` mapped
-        self._value = ctypes.c_int()
-        self.reset: Callable[[int], int] = partial(_sem_init, address, 1)
+        self.reset: partial[int] = partial(_sem_init, address, 1)
         """Set the count. Nobody else may be using the semaphore."""
-        self.post: Callable[[], int] = partial(_sem_post, address)
-        self.try_take: Callable[[], int] = partial(_sem_trywait, address)
+        self.post: partial[int] = partial(_sem_post, address)
+        self.try_take: partial[int] = partial(_sem_trywait, address)
         """Take one if there is one. Returns 0 for success, as C does."""
 
     def take(self) -> None:
         while _sem_wait(self._address):
             pass  # interrupted: the signal's Python handler runs here
 
+    def take_within(self, seconds: float) -> bool:
+        """Gives up after that long, or at a signal."""
+        return not _sem_timedwait(self._address, _TIMESPEC.pack(*divmod(time.time_ns() + int(seconds * 1e9), 10**9)))
+
     def value(self) -> int:
-        _sem_getvalue(self._address, ctypes.byref(self._value))
-        return self._value.value
+        value = ctypes.c_int()
+        _sem_getvalue(self._address, ctypes.byref(value))
+        return value.value

@@ -7,17 +7,19 @@ only if the workers inherited that very object; one that was defined, or defined
 from __future__ import annotations
 
 import functools
+import io
 import os
 import pickle
 import sys
 import threading
 import traceback
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
 from .errors import RemoteTraceback
 
 PROTOCOL = 5
+PLAIN_BYTES = 1 << 15
 _DEFINITIONS = (FunctionType, type)
 
 # A fork in the middle of another thread's import would leave the child with half a module and its lock held.
@@ -74,7 +76,7 @@ class Codec:
 
     def name(self, function: Any) -> tuple[str, str] | None:
         """The module and name under which the other side finds a plain function, if it does."""
-        if type(function) is not FunctionType:
+        if type(function) not in (FunctionType, BuiltinFunctionType):
             return None
         module, name = function.__module__, function.__qualname__
         if getattr(sys.modules.get(module), name, None) is not function:
@@ -113,6 +115,42 @@ def find(module: str, name: str) -> Any:
     if module not in sys.modules:
         __import__(module)
     return getattr(sys.modules[module], name)
+
+
+class NotPlain(Exception):
+    """The value is large, or holds more than built-in scalars and containers."""
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        raise NotPlain
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        raise NotPlain
+
+
+class _SmallSink:
+    pickled = b""
+
+    def write(self, data: bytes) -> None:
+        if self.pickled or len(data) > PLAIN_BYTES:  # a small pickle comes in one piece
+            raise NotPlain
+        self.pickled = data
+
+
+def dump_plain(value: Any) -> bytes:
+    sink = _SmallSink()
+    try:
+        _PlainPickler(sink, PROTOCOL).dump(value)
+    except (RecursionError, pickle.PicklingError):
+        raise NotPlain from None
+    return sink.pickled
+
+
+def load_plain(pickled: bytes) -> Any:
+    return _PlainUnpickler(io.BytesIO(pickled)).load()
 
 
 class Failure:

@@ -90,6 +90,8 @@ class Pool(Executor):
         dispatcher = self._dispatcher
         if dispatcher.refusal is not None:
             raise dispatcher.refusal()
+        if dispatcher.asleep and task.time_limit is None and dispatcher.lane.send(task):
+            return task
         self._append(task)
         if dispatcher.asleep:
             dispatcher.wake()

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from time import monotonic_ns
 from typing import Any, Callable
 
 from . import events
-from .channel import Channel
+from .channel import BATCH, LEAVE, Channel
 from .housekeeping import fresh_process
 from .keeper import Child
 from .options import Options
-from .pickling import Codec, RemoteFailure, find
+from .pickling import Codec, RemoteFailure, dump_plain, find
 
 # How a batch's function is applied to each of its items.
 ONE = 0  # function(item)
@@ -38,6 +39,12 @@ def head(codec: Codec, style: int, function: Any) -> tuple[Any, ...]:
     return (style, function) if name is None else (style, *name)
 
 
+@functools.lru_cache(maxsize=256)
+def named_head(style: int, name: tuple[str, str]) -> bytes:
+    """The same for a function that has a name, already pickled."""
+    return dump_plain((style, *name))
+
+
 def _prepare(head: tuple[Any, ...]) -> Callable[[Any], Any]:
     return _STYLES[head[0]](head[1] if len(head) == 2 else find(head[1], head[2]))
 
@@ -57,8 +64,11 @@ def serve(options: Options, codec: Codec, child: Child) -> int:
             child.die_with_keeper()  # again: a change of user undoes it, and a fork must not go on from here
         child.announce(events.READY)
         remaining = options.task_allowance
-        while remaining and channel.wait():
+        while remaining and (order := channel.wait()) != LEAVE:
             began = monotonic_ns()
             remaining -= channel.work(_prepare, forked)
-            child.pipe.send(events.DONE, child.seat, (monotonic_ns() - began) // 1000)
+            if order == BATCH:
+                child.pipe.send(events.DONE, child.seat, (monotonic_ns() - began) // 1000)
+            elif not channel.answer_watcher():
+                child.pipe.send(events.ANSWERED, child.seat)
     return 0

@@ -1,0 +1,133 @@
+"""forkpool against its peers, as a Markdown table.
+
+    python tests/benchmarks/pools.py [ROW...] [--pools NAME,NAME] [--rounds N]
+
+Every sample is taken in a fresh interpreter that has imported only that pool. Pools take turns within each round, and
+a figure is the median of the rounds. A peer that is over three times behind the best peer is sampled only once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import platform
+import select
+import statistics
+import subprocess
+import sys
+from contextlib import suppress
+
+from pools_contestants import CONTESTANTS, Unsupported
+from pools_rows import ROWS, WORKERS, Row
+
+SAMPLE_LIMIT_SECONDS = 6
+FAR_BEHIND = 3
+OURS = "forkpool"
+
+
+def sample_here(row: str, pool: str) -> None:
+    try:
+        answer = str(ROWS[row].measure(CONTESTANTS[pool]()))
+    except Unsupported:
+        answer = "n/a"
+    except ModuleNotFoundError:
+        answer = "not installed"
+    print(answer, flush=True)
+    sys.stdin.read()  # stay, so that our processes can be found and killed
+
+
+def sample(row: str, pool: str) -> float | str:
+    """A figure, or the reason why there is none."""
+    import psutil  # not in the samples' interpreters, where it would make every fork slower
+
+    command = [sys.executable, __file__, row, "--sample", pool]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            answered = select.select([process.stdout], [], [], SAMPLE_LIMIT_SECONDS)[0]
+            answer = process.stdout.readline().strip() or "failed" if answered else "timed out"
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                owner = psutil.Process(process.pid)
+                owner.suspend()  # or it would replace the workers
+                for member in [owner, *owner.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+    try:
+        return float(answer)
+    except ValueError:
+        return answer
+
+
+def lead(row: Row, figure: float, other: float) -> float:
+    return figure / other if row.more_is_better else other / figure
+
+
+def best_peer(row: Row, figures: dict[str, float | str]) -> float | None:
+    peers = [figure for pool, figure in figures.items() if pool != OURS and isinstance(figure, float)]
+    return (max if row.more_is_better else min)(peers, default=None)
+
+
+def contest(name: str, pools: list[str], rounds: int) -> dict[str, float | str]:
+    row = ROWS[name]
+    figures = {pool: sample(name, pool) for pool in pools}
+    best = best_peer(row, figures)
+    samples = {
+        pool: [figure]
+        for pool, figure in figures.items()
+        if isinstance(figure, float) and (pool == OURS or best is None or lead(row, best, figure) < FAR_BEHIND)
+    }
+    for _ in range(rounds - 1 if best is not None else min(rounds - 1, 2)):
+        for pool, taken in samples.items():
+            if isinstance(figure := sample(name, pool), float):
+                taken.append(figure)
+            elif pool == OURS:
+                return figures | {OURS: figure}  # our own failures are never averaged away
+    return figures | {pool: statistics.median(taken) for pool, taken in samples.items()}
+
+
+def show(figure: float | str) -> str:
+    if isinstance(figure, str):
+        return figure
+    return f"{figure:,.{max(0, 2 - math.floor(math.log10(max(figure, 0.1))))}f}"
+
+
+def cells(row: Row, figures: dict[str, float | str]) -> list[str]:
+    ours, best = figures.get(OURS), best_peer(row, figures)
+    ratio = lead(row, ours, best) if isinstance(ours, float) and best is not None else None
+    target = ""
+    if row.floor is not None and isinstance(ours, float):
+        target = f"{row.floor:g}%, {'met' if ours >= row.floor else '**missed**'}"
+    elif row.target is not None and ratio is not None:
+        target = f"{row.target:g}x, {'met' if ratio >= row.target else '**missed**'}"
+    return [f"{row.title} ({row.unit})", *map(show, figures.values()), f"{ratio:.2f}x" if ratio else "", target]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default, all")
+    parser.add_argument("--pools", type=lambda names: names.split(","), default=list(CONTESTANTS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--sample", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if unknown := (set(arguments.rows) - set(ROWS)) | (set(arguments.pools) - set(CONTESTANTS)):
+        parser.error(f"no such row or pool: {', '.join(sorted(unknown))}")
+    if arguments.sample:
+        sample_here(arguments.rows[0], arguments.sample)
+        return 0
+    print(
+        f"CPython {platform.python_version()}, Linux {platform.machine()}, {len(os.sched_getaffinity(0))} processors, "
+        f"load {os.getloadavg()[0]:.2f} at the start, {WORKERS} workers, median of {arguments.rounds} rounds\n"
+    )
+    print("| work |", " | ".join(arguments.pools), "| against the best peer | target |")
+    print("|---|" + "---:|" * (len(arguments.pools) + 1) + "---|")
+    failed = False
+    for name in arguments.rows or ROWS:
+        figures = contest(name, arguments.pools, arguments.rounds)
+        failed |= isinstance(figures.get(OURS), str)
+        print("|", " | ".join(cells(ROWS[name], figures)), "|", flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
