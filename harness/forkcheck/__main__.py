@@ -1,0 +1,3 @@
+from forkcheck.cli import main
+
+main()

@@ -1,0 +1,87 @@
+"""Shows a search as it goes on, prints its summary, and turns its verdict into an exit status."""
+
+import math
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NoReturn
+
+from rich.console import Console
+from rich.text import Text
+
+from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.summary import Summary
+from forkcheck.report.story import counted
+from forkcheck.report.text import printable, render
+from forkcheck.search.progress import Outcome, Progress
+
+_STATUSES = {"pass": 0, "fail": 1, "inconclusive": 3}
+_WRONG_USAGE = 2
+_STYLES = {
+    r"(?m)^FAIL\b|(?<=  )fail(?=  )": "bold red",
+    r"(?m)^PASS\b|(?<=  )pass(?=  )": "bold green",
+    r"(?m)^INCONCLUSIVE\b|(?<=  )inconclusive(?=  )": "bold yellow",
+    r"(?m)^(invariant|phase)  .*": "bold",
+}
+
+
+class _Display(Progress):
+    def __init__(self, console: Console, exits: ExitStack) -> None:
+        self._console = console
+        self._exits = exits
+        self._update: Callable[[Summary], None] = lambda summary: None
+
+    def seeded(self, seed: int) -> None:
+        self._console.print(f"seed {seed}")
+
+    def started(self, summary: Summary, seconds: float, runs: int | None) -> None:
+        if not self._console.is_terminal:
+            return
+        from rich import progress
+
+        columns = (
+            progress.BarColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+        )
+        bar = self._exits.enter_context(progress.Progress(*columns, console=self._console, transient=True))
+        task, began = bar.add_task("", total=1 if runs or seconds < math.inf else None), time.monotonic()
+
+        def update(summary: Summary) -> None:
+            share = max(summary.runs / (runs or math.inf), (time.monotonic() - began) / max(seconds, 1e-3))
+            broken = ", ".join(dict.fromkeys(finding.invariant for finding in summary.findings))
+            text = f"{counted(summary.runs, 'run')}, {summary.failed_runs:,} failed" + (f": {broken}" if broken else "")
+            bar.update(task, completed=share, description=text)
+
+        self._update = update
+
+    def advanced(self, summary: Summary) -> None:
+        self._update(summary)
+
+
+def conclude(command: Callable[..., Outcome], *arguments: Any, **settings: Any) -> NoReturn:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    console = Console(soft_wrap=True, highlight=False)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with ExitStack() as exits:
+            summary, folder = command(*arguments, progress=_Display(console, exits), **settings)
+    except UsageError as error:
+        _give_up(str(error), _WRONG_USAGE)
+    except HarnessError as error:
+        _give_up(str(error), _STATUSES["inconclusive"])
+    except KeyboardInterrupt:
+        _give_up("interrupted before the first run", _STATUSES["inconclusive"])
+    text = Text(f"\n{render(summary, folder)}")
+    for pattern, style in _STYLES.items():
+        text.highlight_regex(pattern, style)
+    console.print(text)
+    sys.exit(_STATUSES[summary.verdict])
+
+
+def _give_up(message: str, status: int) -> NoReturn:
+    print(f"forkcheck: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,134 @@
+"""How the driver talks to a pool. docs/pools.md shows how to write an adapter."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+Function = Callable[[Any], Any]
+Done = Callable[[Callable[[], object]], None]
+"""Called when a task is over, with a function that returns its value or raises its exception."""
+
+
+class Adapter:
+    """One instance for each life of a pool.
+
+    `open`, `submit`, `result` and a waiting `shutdown` are required. The rest is called only as `offers` allows.
+    """
+
+    version: ClassVar[str] = ""
+    contract: ClassVar[dict[str, Any]] = {}
+    options: ClassVar[dict[str, list[Any]]] = {}
+    """Keywords of `open`, each with the values to draw."""
+    conflicts: ClassVar[list[list[str]]] = []
+    """Options that cannot go together, each written as `name=value`."""
+    broken_errors: ClassVar[tuple[type[BaseException], ...]] = ()
+    """Exceptions, beside `BrokenExecutor`, by which the pool declares itself broken."""
+    offers: frozenset[str] = frozenset()
+    pool: Any
+
+    def open(self, workers: int, **options: Any) -> None:
+        raise NotImplementedError
+
+    def submit(
+        self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
+    ) -> Any:
+        """Returns a handle, which by default is taken to be a `Future`."""
+        raise NotImplementedError
+
+    def shutdown(self, mode: str) -> None:
+        """`mode` is "wait", or as offered "nowait", "cancel" (queued tasks, then wait) or "kill"."""
+        raise NotImplementedError
+
+    def result(self, handle: Any, timeout: float | None = None) -> object:
+        return handle.result(timeout)
+
+    def cancel(self, handle: Any) -> bool:
+        return bool(handle.cancel())
+
+    def stop(self, handle: Any) -> None:
+        """End the task, whether it is queued or running."""
+        raise NotImplementedError
+
+    def wait(self, handles: list[Any]) -> None:
+        concurrent.futures.wait(handles)
+
+    def as_completed(self, handles: list[Any]) -> Iterable[Any]:
+        return concurrent.futures.as_completed(handles)
+
+    def map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterable[object]:
+        """`via` is "map", "imap" or "imap-unordered"."""
+        sizing = {} if chunk is None else {"chunksize": chunk}
+        return getattr(self.pool, via.replace("-", "_"))(function, items, **sizing)  # type: ignore[no-any-return]
+
+
+class ExecutorAdapter(Adapter):
+    """For a `concurrent.futures.Executor` in `self.pool`."""
+
+    offers = frozenset(
+        {"map", "chunks", "cancel", "result-timeout", "wait", "as-completed", "callback", "raising-callback", "threads"}
+        | {"shutdown-nowait", "shutdown-cancel", "shutdown-twice"}
+    )
+
+    def submit(
+        self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
+    ) -> Any:
+        return self.watched(self.pool.submit(function, argument), done)
+
+    @staticmethod
+    def watched(future: Any, done: Done | None) -> Any:
+        if done:
+            future.add_done_callback(lambda finished: done(finished.result))
+        return future
+
+    def shutdown(self, mode: str) -> None:
+        if mode == "cancel":
+            self.pool.shutdown(wait=True, cancel_futures=True)
+        else:
+            self.pool.shutdown(wait=mode == "wait")
+
+
+class ApplyAdapter(Adapter):
+    """For a `multiprocessing.Pool` look-alike in `self.pool`."""
+
+    offers = frozenset(
+        {"map", "imap", "imap-unordered", "chunks", "result-timeout", "callback", "threads"}
+        | {"shutdown-nowait", "shutdown-kill", "shutdown-twice"}
+    )
+
+    def submit(
+        self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
+    ) -> Any:
+        if not done:
+            return self.pool.apply_async(function, (argument,))
+        return self.pool.apply_async(
+            function,
+            (argument,),
+            callback=lambda value: done(lambda: value),
+            error_callback=lambda error: done(lambda: _raise(error)),
+        )
+
+    def result(self, handle: Any, timeout: float | None = None) -> object:
+        return handle.get() if timeout is None else handle.get(timeout)
+
+    def shutdown(self, mode: str) -> None:
+        if mode == "kill":
+            self.pool.terminate()
+        else:
+            self.pool.close()
+        if mode != "nowait":
+            self.pool.join()
+
+
+def _raise(error: BaseException) -> None:
+    raise error
+
+
+def takes(function: Any, parameter: str) -> bool:
+    """Whether `function` exists and names this parameter."""
+    try:
+        return parameter in inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,7 @@
+"""The built-in adapters, one to a module, each under the name `ADAPTER`."""
+
+BUILT_IN = {
+    "forkpool": "forkpool.Pool, the reference pool",
+    "futures": "concurrent.futures.ProcessPoolExecutor",
+    "multiprocessing": "multiprocessing.Pool",
+}

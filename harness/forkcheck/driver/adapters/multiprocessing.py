@@ -1,0 +1,24 @@
+"""multiprocessing.Pool. Its docs promise nothing about a worker's death, so any prompt answer will do."""
+
+from __future__ import annotations
+
+import multiprocessing
+import multiprocessing.pool
+import multiprocessing.popen_fork
+import multiprocessing.queues
+import multiprocessing.synchronize
+from typing import Any, ClassVar
+
+from forkcheck.driver.adapter import ApplyAdapter
+
+
+class Multiprocessing(ApplyAdapter):
+    contract: ClassVar = {"worker_death": "either"}
+    options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "maxtasksperchild": [1, 2]}
+    offers = ApplyAdapter.offers | {"initializer"}
+
+    def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
+        self.pool = multiprocessing.get_context(start_method).Pool(workers, **options)
+
+
+ADAPTER = Multiprocessing

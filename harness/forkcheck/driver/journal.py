@@ -1,0 +1,77 @@
+"""The writing end of a run's event file.
+
+Each event is one appended line, so it needs no lock and survives SIGKILL:
+
+    KIND TASK VALUE NANOSECONDS     produced, started, done, outcome or cancel; a task's own events give its thread
+    event THREAD JSON               anything else
+
+Lines are written with pwrite, which Linux treats as an append here and which is no fault point. After an event that
+a fault is anchored to, the thread raises a marker signal. The tracer swallows it, and reads the file while the thread
+stands still.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import fcntl
+import json
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterable
+
+MARKER = signal.SIGRTMAX - 1
+STACK_SIGNAL = signal.SIGRTMAX - 2
+
+VALUE, RAISED, CANCELLED, ERROR, BROKEN, WRONG, MISSING, ABANDONED = range(8)
+REFUSED, GRANTED, STOP = range(3)
+
+NEVER = 0
+"""The gate that stays shut."""
+
+_opened: dict[tuple[int, str], Journal] = {}
+
+
+class Journal:
+    def __init__(self, path: str) -> None:
+        self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
+
+    @staticmethod
+    def at(path: str) -> Journal:
+        """One for each process, since a pool may close what its workers inherit."""
+        key = (os.getpid(), path)
+        if key not in _opened:
+            _opened[key] = Journal(path)
+        return _opened[key]
+
+    def rows(self, kind: str, tasks: Iterable[int], value: int = 0, *, mark: bool = False) -> None:
+        now = time.monotonic_ns()
+        self._append("".join([f"{kind} {task} {value} {now}\n" for task in tasks]), mark)
+
+    def event(self, name: str, *, mark: bool = False, **fields: object) -> None:
+        record = json.dumps({"event": name, "at": time.monotonic_ns(), **fields})
+        self._append(f"event {threading.get_native_id()} {record}\n", mark)
+
+    def starts_of(self, task: int) -> int:
+        return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0).count(b"\nstarted %d " % task)
+
+    def wait_at(self, gate: int) -> None:
+        fcntl.lockf(self._descriptor, fcntl.LOCK_SH, 1, gate)
+
+    def _append(self, lines: str, mark: bool) -> None:
+        os.pwrite(self._descriptor, lines.encode(), 0)
+        if mark:
+            was_blocked = MARKER in signal.pthread_sigmask(signal.SIG_UNBLOCK, [MARKER])
+            signal.pthread_kill(threading.get_ident(), MARKER)
+            if was_blocked:
+                signal.pthread_sigmask(signal.SIG_BLOCK, [MARKER])
+
+
+def offer_stacks() -> None:
+    """Let the supervisor ask any thread of this process, and of its forks, where it is."""
+    faulthandler.register(STACK_SIGNAL, file=2, all_threads=False)
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:400].encode(errors="replace").decode().rstrip(": ")

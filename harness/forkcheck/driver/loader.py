@@ -1,0 +1,64 @@
+"""Finds the adapter that a pool's name stands for."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.adapters import BUILT_IN
+from forkcheck.driver.factory import adapter_for
+
+
+class LoadError(Exception):
+    pass
+
+
+@functools.cache
+def load_adapter(pool: str) -> type[Adapter]:
+    found: Any
+    if pool in BUILT_IN:
+        found = _import(f"forkcheck.driver.adapters.{pool}").ADAPTER
+    else:
+        source, _, name = pool.rpartition(":")
+        found = _import_file(source) if source.endswith(".py") else _import(source)
+        for part in name.split("."):
+            if not hasattr(found, part):
+                raise LoadError(f"{source} has no {name!r}")
+            found = getattr(found, part)
+    if isinstance(found, type) and issubclass(found, Adapter):
+        return found
+    if not callable(found):
+        raise LoadError(f"it is a {type(found).__name__}, not a class or function that makes a pool")
+    return adapter_for(found)
+
+
+def _import(module: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        missing = (error.name or module).partition(".")[0]
+        raise LoadError(f"{sys.executable} has no module {error.name!r}; install {missing} there") from None
+
+
+def _import_file(path: str) -> ModuleType:
+    """As Python would run it: beside its neighbours, and importable by spawned workers."""
+    if not os.path.isfile(path):
+        raise LoadError(f"there is no file {path}")
+    folder, name = os.path.split(os.path.abspath(path)[: -len(".py")])
+    sys.path.insert(0, folder)
+    loaded = sys.modules.get(name)
+    if loaded and os.path.abspath(getattr(loaded, "__file__", None) or "") == os.path.abspath(path):
+        return loaded
+    if loaded or "." in name:
+        name = f"_pool_{name.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, os.path.abspath(path))
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

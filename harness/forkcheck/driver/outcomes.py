@@ -1,0 +1,157 @@
+"""Submits tasks, and records what became of each."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import suppress
+from typing import Any
+
+from forkcheck.driver import journal as codes
+from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.journal import Journal, describe
+from forkcheck.driver.tasks import Order, TaskError, perform, right_value
+
+_SLOW_CALLBACK_SECONDS = 0.005
+
+
+class Ticket:
+    """An accepted task whose outcome has not been collected."""
+
+    def __init__(self, order: Order, *, calls_back: bool) -> None:
+        self.order = order
+        self.handle: Any = None
+        self.outcome: int | None = None
+        self.called_back = threading.Event() if calls_back else None
+
+
+class Clerk:
+    def __init__(self, adapter: Adapter, journal: Journal, *, interruptible: bool) -> None:
+        self.tickets: list[Ticket] = []
+        self._adapter = adapter
+        self._journal = journal
+        self._interruptible = interruptible
+
+    def submit(self, order: Order, callback: str = "none", timeout: float | None = None) -> bool:
+        ticket = Ticket(order, calls_back=callback != "none")
+        extras: dict[str, Any] = {} if timeout is None else {"timeout": timeout}
+        if ticket.called_back:
+            extras["done"] = lambda take: self._call_back(ticket, take, callback)
+        try:
+            ticket.handle = self._adapter.submit(perform, order, **extras)
+        except Exception as error:
+            broken = self._is_broken(error)
+            self._journal.event("refused", task=order.number, error=describe(error), broken=broken, mark=True)
+            return False
+        self._journal.rows("produced", [order.number])
+        self.tickets.append(ticket)
+        return True
+
+    def cancel(self, stride: int, *, running: bool) -> None:
+        for ticket in self.tickets[::-stride]:
+            if running:
+                self._journal.rows("cancel", [ticket.order.number], codes.STOP)
+                self._adapter.stop(ticket.handle)
+            else:
+                granted = self._adapter.cancel(ticket.handle)
+                self._journal.rows("cancel", [ticket.order.number], codes.GRANTED if granted else codes.REFUSED)
+
+    def collect(self, how: str = "result") -> list[Ticket]:
+        tickets, self.tickets = self.tickets, []
+        handles = [ticket.handle for ticket in tickets]
+        in_order: Any = tickets
+        if how == "wait":
+            self._adapter.wait(handles)
+        elif how == "as-completed":
+            by_handle = {id(ticket.handle): ticket for ticket in tickets}
+            in_order = (by_handle[id(handle)] for handle in self._adapter.as_completed(handles))
+        for ticket in in_order:
+            if how == "result-timeout":
+                self._attempt(lambda handle=ticket.handle: self._adapter.result(handle, 0.001))  # type: ignore[misc]
+            value, error = self._attempt(lambda handle=ticket.handle: self._adapter.result(handle))  # type: ignore[misc]
+            if ticket.called_back:
+                ticket.called_back.wait()
+            else:
+                ticket.outcome = self._record(ticket.order, value, error)
+        return tickets
+
+    def abandon(self) -> None:
+        unanswered = [ticket.order.number for ticket in self.tickets if not ticket.called_back]
+        self._journal.rows("outcome", unanswered, codes.ABANDONED)
+        self.tickets = []
+
+    def map(self, via: str, orders: list[Order], chunk: int | None) -> None:
+        """A map gives its results in turn, and is read no further than its first exception."""
+        due = {order.number: order for order in orders}
+        self._journal.rows("produced", due)
+        results = self._results(via, orders, chunk)
+        turns = iter(orders)
+        while True:
+            value, error = self._attempt(lambda: next(results))
+            if isinstance(error, StopIteration):
+                break
+            # An exception may be that of any task that is still due, and so may an unordered result.
+            claimed = _number_in(error.args if isinstance(error, TaskError) else value)
+            order = due.get(claimed) if error or via == "imap-unordered" else None
+            order = order or next((order for order in turns if order.number in due), orders[-1])
+            surplus = due.pop(order.number, None) is None
+            self._record(order, value, error)
+            if error or surplus:
+                break
+        self._journal.rows("outcome", due, codes.MISSING if isinstance(error, StopIteration) else codes.ABANDONED)
+
+    def _results(self, via: str, orders: list[Order], chunk: int | None) -> Iterator[object]:
+        yield from self._adapter.map(via, perform, orders, chunk)
+
+    def _attempt(self, take: Callable[[], object]) -> tuple[object, BaseException | None]:
+        try:
+            return take(), None
+        except BaseException as error:
+            if self._interruptible and isinstance(error, KeyboardInterrupt):
+                raise
+            return None, error
+
+    def _call_back(self, ticket: Ticket, take: Callable[[], object], callback: str) -> None:
+        assert ticket.called_back
+        # An interrupt here is the worker's, or else the run's outcomes no longer count.
+        with suppress(KeyboardInterrupt):
+            ticket.outcome = self._record(ticket.order, *self._attempt(take))
+        ticket.called_back.set()
+        if callback == "slow":
+            time.sleep(_SLOW_CALLBACK_SECONDS)
+        elif callback == "raises":
+            raise RuntimeError("the callback fails on purpose")
+
+    def _record(self, order: Order, value: object, error: BaseException | None) -> int:
+        if error is None:
+            right = isinstance(value, tuple) and value[:3] == right_value(order)
+            outcome, remark = (codes.VALUE, "") if right else (codes.WRONG, _describe_value(order, value))
+        elif isinstance(error, TaskError):
+            owner = _number_in(error.args)
+            outcome, remark = (
+                (codes.RAISED, "") if owner == order.number else (codes.WRONG, f"task {owner}'s exception")
+            )
+        elif isinstance(error, CancelledError):
+            outcome, remark = codes.CANCELLED, ""
+        else:
+            outcome, remark = codes.BROKEN if self._is_broken(error) else codes.ERROR, describe(error)
+        if remark:
+            self._journal.event("remark", task=order.number, text=remark)
+        self._journal.rows("outcome", [order.number], outcome, mark=bool(remark) and order.kind == "meet")
+        return outcome
+
+    def _is_broken(self, error: BaseException) -> bool:
+        return isinstance(error, (BrokenExecutor, *self._adapter.broken_errors))
+
+
+def _number_in(value: object) -> int:
+    return value[0] if isinstance(value, tuple) and value and isinstance(value[0], int) else -1
+
+
+def _describe_value(order: Order, value: object) -> str:
+    number = _number_in(value)
+    if number == order.number:
+        return "a damaged value"
+    return f"task {number}'s value" if number >= 0 else ascii(value)[:100]

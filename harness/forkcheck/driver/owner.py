@@ -1,0 +1,156 @@
+"""Makes a plan's calls on a pool, in the process that owns it."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import itertools
+import signal
+import threading
+import time
+from typing import Any
+
+from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.journal import VALUE, Journal, describe
+from forkcheck.driver.outcomes import Clerk
+from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
+
+Step = dict[str, Any]
+
+_MEETING_TASK = {"kind": "meet", "duration_ms": 0, "argument_bytes": 0, "result_bytes": 0, "always": False}
+
+
+class OwnerError(Exception):
+    """Ends an owner whose plan says so."""
+
+
+class Owner:
+    def __init__(self, adapter_class: type[Adapter], job: dict[str, Any]) -> None:
+        self._adapter_class = adapter_class
+        self._job = job
+        self._plan = job["plan"]
+        self._journal = Journal.at(job["events"])
+        self._marks = None if job["marks"] is None else {tuple(mark) for mark in job["marks"]}
+        self._gates = itertools.count(1)
+        self._numbers = itertools.count()
+        self._meeting_number = self._plan["lives"] * sum(step.get("count", 0) for step in self._plan["steps"])
+
+    def perform(self) -> None:
+        for name in self._plan["handlers"]:
+            signal.signal(signal.Signals[name], lambda number, frame: None)
+        *life, last = self._plan["steps"]
+        try:
+            for _ in range(self._plan["lives"]):
+                if not self._live(life):
+                    break
+                if self._plan["lives"] > 1:
+                    del self._adapter, self._clerk
+                    gc.collect()
+                    self._wait_for("count")
+        finally:
+            self._journal.event("called", step=len(life), mark=self._marked("call", len(life)))
+        if last["how"] == "exception":
+            raise OwnerError("the owner fails on purpose")
+
+    def _live(self, steps: list[Step]) -> bool:
+        """Whether the pool opened."""
+        for position, step in enumerate(steps):
+            self._journal.event("called", step=position, mark=self._marked("call", position))
+            error = ""
+            try:
+                getattr(self, f"_{step['call']}")(step)
+            except Exception as raised:
+                error = describe(raised)
+            mark = step["call"] == "shutdown" or self._marked("return", position)
+            self._journal.event("returned", step=position, error=error, mark=mark)
+            if error and position == 0:
+                return False
+        return True
+
+    def _marked(self, event: str, number: int) -> bool:
+        return self._marks is None or (event, number) in self._marks
+
+    def _open(self, step: Step) -> None:
+        self._adapter = self._adapter_class()
+        interruptible = self._job["interruptible"]
+        self._clerk = Clerk(self._adapter, self._journal, interruptible=interruptible)
+        options = dict(self._plan["options"])
+        if self._plan["initializer"] != "none":
+            options["initializer"] = functools.partial(initialize, self._plan["initializer"])
+        self._adapter.open(self._plan["workers"], **options)
+        self._journal.event("offered", offers=sorted(self._adapter.offers))
+
+    def _order(self, number: int, task: dict[str, Any], gate: int = 0) -> Order:
+        seconds = task["duration_ms"] / 1000
+        return Order(
+            number=number,
+            kind=task["kind"],
+            seconds=seconds,
+            result_bytes=task["result_bytes"],
+            always=task["always"],
+            gate=gate,
+            mark_start=bool(gate) or self._marked("task-start", number),
+            mark_end=self._marked("task-end", number),
+            events=self._job["events"],
+            pool=self._job["pool"] if task["kind"] == "nested" else "",
+            payload=payload_for(number, task["argument_bytes"]),
+            extra=extra_for(task["kind"], "argument", seconds),
+        )
+
+    def _submit(self, step: Step) -> None:
+        tasks = itertools.islice(itertools.cycle(step["tasks"]), step["count"])
+        orders = [self._order(next(self._numbers), task) for task in tasks]
+        if step["via"] != "submit":
+            self._clerk.map(step["via"], orders, step["chunk"])
+            return
+        shares = [orders[turn :: step["threads"]] for turn in range(step["threads"])]
+        others = [threading.Thread(target=self._feed, args=(share, step)) for share in shares[1:]]
+        for thread in others:
+            thread.start()
+        self._feed(shares[0], step)
+        for thread in others:
+            thread.join()
+
+    def _feed(self, orders: list[Order], step: Step) -> None:
+        timeout = None if step["timeout_ms"] is None else step["timeout_ms"] / 1000
+        for position, order in enumerate(orders):
+            if position and step["gap_ms"]:
+                time.sleep(step["gap_ms"] / 1000)
+            if not self._clerk.submit(order, step["callback"], timeout):
+                return
+
+    def _pause(self, step: Step) -> None:
+        time.sleep(step["duration_ms"] / 1000)
+
+    def _cancel(self, step: Step) -> None:
+        self._clerk.cancel(step["stride"], running=step["running"])
+
+    def _collect(self, step: Step) -> None:
+        self._clerk.collect(step["how"])
+
+    def _settle(self, step: Step) -> None:
+        self._wait_for("settle")
+
+    def _wait_for(self, what: str) -> None:
+        gate = next(self._gates)
+        self._journal.event("waiting", what=what, gate=gate, mark=True)
+        self._journal.wait_at(gate)
+
+    def _meet(self, step: Step) -> None:
+        """A worker that died idle may be noticed only when it is given a task, so each may spoil one attempt."""
+        self._clerk.collect()
+        count = self._plan["workers"]
+        callback = "quick" if "callback" in self._adapter.offers else "none"
+        for _ in range(count + 1):
+            first, gate = self._meeting_number, next(self._gates)
+            self._meeting_number += count
+            self._journal.event("meeting", first=first, count=count, gate=gate)
+            orders = (self._order(number, _MEETING_TASK, gate) for number in range(first, first + count))
+            accepted = all(self._clerk.submit(order, callback) for order in orders)
+            if all(ticket.outcome == VALUE for ticket in self._clerk.collect()) or not accepted:
+                return
+
+    def _shutdown(self, step: Step) -> None:
+        if step["mode"] == "kill":
+            self._clerk.abandon()
+        self._adapter.shutdown(step["mode"])

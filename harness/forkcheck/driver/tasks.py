@@ -1,0 +1,161 @@
+"""The tasks and initializers that plans give to a pool. A spawned worker imports this module to run them."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import time
+import zlib
+from typing import Any, NamedTuple, NoReturn
+
+from forkcheck.driver.journal import NEVER, Journal, offer_stacks
+
+offer_stacks()
+
+
+class Order(NamedTuple):
+    """A task's one argument."""
+
+    number: int
+    kind: str
+    seconds: float
+    result_bytes: int
+    always: bool
+    gate: int
+    mark_start: bool
+    mark_end: bool
+    events: str
+    pool: str
+    payload: bytes
+    extra: object
+
+
+class TaskError(Exception):
+    """A task's own exception. Its first argument is the task's number."""
+
+
+class Escape(BaseException):
+    pass
+
+
+def _refuse() -> NoReturn:
+    raise TypeError("this value cannot be unpickled")
+
+
+class Unpicklable:
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("this value cannot be pickled")
+
+
+class Unloadable:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _refuse, ()
+
+
+class SlowToPickle:
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        time.sleep(self.seconds)
+        return time.sleep, (self.seconds,)
+
+
+def extra_for(kind: str, part: str, seconds: float) -> object:
+    """What a task of this kind adds to its argument, result or exception."""
+    if kind == "slow-pickle":
+        return SlowToPickle(seconds)
+    if kind == f"unpicklable-{part}":
+        return Unpicklable()
+    return Unloadable() if kind == f"unloadable-{part}" else None
+
+
+def payload_for(number: int, size: int) -> bytes:
+    """A period of 11 bytes divides no buffer's size, so a lost or repeated block shows."""
+    return (b"%010d;" % number * (size // 11 + 1))[:size]
+
+
+def right_value(order: Order) -> tuple[int, int, bytes]:
+    return order.number, zlib.crc32(order.payload), payload_for(order.number, order.result_bytes)
+
+
+def perform(order: Order) -> tuple[object, ...]:
+    journal, thread = Journal.at(order.events), threading.get_native_id()
+    if order.kind in ("stubborn", "ignore-term") and threading.current_thread() is threading.main_thread():
+        earlier = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            return perform(order._replace(kind="block" if order.kind == "stubborn" else "sleep"))
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+    journal.rows("started", [order.number], thread, mark=order.mark_start)
+    try:
+        if order.kind != "return":
+            _act(order, journal)
+        return (*right_value(order), extra_for(order.kind, "result", order.seconds))
+    finally:
+        journal.rows("done", [order.number], thread, mark=order.mark_end)
+
+
+def _act(order: Order, journal: Journal) -> None:
+    kind = order.kind
+    if kind == "sleep":
+        time.sleep(order.seconds)
+    elif kind == "burn":
+        end = time.monotonic() + order.seconds
+        while time.monotonic() < end:
+            pass
+    elif kind in ("meet", "block", "stubborn"):
+        journal.wait_at(order.gate if kind == "meet" else NEVER)
+    elif kind in _CRASHES and (order.always or journal.starts_of(order.number) == 1):
+        journal.event("crashed", task=order.number, kind=kind)
+        _CRASHES[kind]()
+    elif kind in ("raise", "unpicklable-exception", "unloadable-exception"):
+        raise TaskError(order.number, extra_for(kind, "exception", 0))
+    elif kind == "subprocess":
+        _run_shell(f"sleep {order.seconds:.3f}")
+    elif kind == "daemon":
+        _run_shell("sleep 600 &", start_new_session=True)
+    elif kind == "nested":
+        _nest(order.pool)
+
+
+def _run_shell(script: str, start_new_session: bool = False) -> None:
+    import subprocess
+
+    subprocess.run(["/bin/sh", "-c", script], start_new_session=start_new_session, check=False)
+
+
+def _nest(pool: str) -> None:
+    from forkcheck.driver.loader import load_adapter
+
+    adapter = load_adapter(pool)()
+    adapter.open(1)
+    try:
+        adapter.result(adapter.submit(abs, -1))
+    finally:
+        adapter.shutdown("wait")
+
+
+def _escape() -> NoReturn:
+    raise Escape
+
+
+_CRASHES: dict[str, Any] = {
+    "sigkill": lambda: signal.raise_signal(signal.SIGKILL),
+    "sigsegv": lambda: signal.raise_signal(signal.SIGSEGV),
+    "abort": os.abort,
+    "os-exit": lambda: os._exit(3),
+    "sys-exit": lambda: sys.exit(3),
+    "base-exception": _escape,
+}
+
+
+def initialize(kind: str) -> None:
+    if kind == "slow":
+        time.sleep(0.03)
+    elif kind == "raises":
+        raise RuntimeError("the initializer fails on purpose")
+    elif kind == "dies":
+        os._exit(3)

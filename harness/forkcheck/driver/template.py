@@ -1,0 +1,87 @@
+"""Imports the pool once, and forks an owner for each job on standard input."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import platform
+import resource
+import signal
+import sys
+from typing import Any
+
+from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.journal import describe
+from forkcheck.driver.loader import LoadError, load_adapter
+
+_owners: list[object] = []
+"""Keeps the pool alive until the interpreter exits, as a program's global would."""
+
+
+def serve(pool: str, answers: int) -> None:
+    """Returns in each owner, which thus leaves through a normal interpreter exit: some pools hang only there."""
+    jobs = os.fdopen(os.dup(0), "rb")
+    _redirect(os.devnull, os.O_RDONLY, 0)
+    os.set_inheritable(answers, False)
+    _reset_inheritance()
+    from forkcheck.driver.owner import Owner
+
+    with open(answers, "w") as answer:
+        try:
+            adapter_class = load_adapter(pool)
+            description = json.dumps(_description(pool, adapter_class))
+        except BaseException as error:
+            reason = str(error) if isinstance(error, LoadError) else describe(error)
+            print(json.dumps({"error": f"cannot load pool {pool}: {reason}"}), file=answer)
+            return
+        print(description, file=answer)
+    sys.stdout.flush()
+    gc.collect()
+    gc.freeze()
+    for line in jobs:
+        if owner := os.fork():
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(owner, 0)
+            continue
+        jobs.close()
+        os.setsid()
+        job = json.loads(line)
+        _redirect(job["output"], os.O_WRONLY | os.O_APPEND, 1, 2)
+        os.environ["FORKCHECK_EVENTS"] = job["events"]
+        _owners.append(running := Owner(adapter_class, job))
+        running.perform()
+        return
+
+
+def _description(pool: str, adapter: type[Adapter]) -> dict[str, Any]:
+    return {
+        "pool": pool,
+        "interpreter": f"{platform.python_implementation()} {platform.python_version()}",
+        "version": adapter.version,
+        "contract": adapter.contract,
+        "options": adapter.options,
+        "conflicts": adapter.conflicts,
+    }
+
+
+def _redirect(path: str, flags: int, *targets: int) -> None:
+    descriptor = os.open(path, flags)
+    for target in targets:
+        os.dup2(descriptor, target)
+    os.close(descriptor)
+
+
+def _reset_inheritance() -> None:
+    """Start from what a shell gives a program, whatever forkcheck was started with, and dump no cores."""
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in signal.Signals:
+        if signal.getsignal(number) == signal.SIG_IGN and number not in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A limit of 0 does not stop a dump into a pipe, and 1 does.
+    core_limit = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
+    resource.setrlimit(resource.RLIMIT_CORE, (core_limit, core_limit))
+    most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_descriptors, 4096), most_descriptors))

@@ -1,0 +1,60 @@
+"""The invariants, one to a module. Each is a pure function from a run's history to a verdict."""
+
+from collections.abc import Callable
+
+from forkcheck.invariants import (
+    exactly_once,
+    max_workers,
+    no_hang,
+    no_leaks,
+    no_orphans,
+    no_respawn_storm,
+    no_zombies,
+    parallel,
+    recovers,
+)
+from forkcheck.invariants.facts import Facts
+from forkcheck.model import features
+from forkcheck.model.history import Called, Crashed, Cut, Fired, History, Returned
+from forkcheck.model.verdict import Doubt, Invariant, Result, Verdict
+
+CHECKS: dict[Invariant, Callable[[Facts], Verdict]] = {
+    "max-workers": max_workers.check,
+    "no-zombies": no_zombies.check,
+    "no-orphans": no_orphans.check,
+    "exactly-once": exactly_once.check,
+    "no-hang": no_hang.check,
+    "parallel": parallel.check,
+    "recovers": recovers.check,
+    "no-respawn-storm": no_respawn_storm.check,
+    "no-leaks": no_leaks.check,
+}
+
+
+def judge(history: History) -> Result:
+    facts = Facts(history)
+    verdicts = {name: check(facts) for name, check in CHECKS.items()}
+    fired = sorted({event.fault for event in history.all(Fired)})
+    doubt = _doubt(history, fired)
+    for name, verdict in verdicts.items():
+        spoiled = name == "recovers" and verdict.status != "pass" if doubt == "fault did not fire" else doubt
+        if spoiled and not verdict.breach:
+            verdicts[name] = Verdict("inconclusive")
+    return Result(verdicts, _exercised(history, fired), fired, doubt)
+
+
+def _doubt(history: History, fired: list[int]) -> Doubt:
+    cut = history.first(Cut)
+    if cut and cut.why in ("starved", "out of time", "stalled"):
+        return cut.why
+    opened = history.first(Returned)
+    if opened and opened.error and not fired and not history.plan.dooms_newborns:
+        return "pool did not open"
+    return "fault did not fire" if len(fired) < len(history.plan.faults) else ""
+
+
+def _exercised(history: History, fired: list[int]) -> list[str]:
+    plan = history.plan
+    used = features.of_setup(plan).union(*(features.of_step(plan.steps[call.step]) for call in history.all(Called)))
+    used |= {plan.faults[index].kind for index in fired} | {crash.kind for crash in history.all(Crashed)}
+    return sorted(used)

@@ -1,0 +1,153 @@
+"""While the owner lives, each accepted task gets one outcome, and never runs twice in silence.
+
+No pool can run a task exactly once when SIGKILL may land inside it. So a task may start again after its worker died,
+within the contract's retries, and each death may cost the one task that was being received, run or replied to.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from forkcheck.invariants.facts import Facts, listing, moment
+from forkcheck.invariants.no_hang import unanswered
+from forkcheck.invariants.stories import Story, irregular_stories
+from forkcheck.model.history import Called, Outcome, Request, Returned
+from forkcheck.model.plan import POISONS, Collect, Meet, Submit
+from forkcheck.model.verdict import Breach, Verdict
+
+_FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
+
+
+def check(facts: Facts) -> Verdict:
+    history = facts.history
+    stories = irregular_stories(history)
+    answered = len(history.outcomes) - history.outcomes.value.items.count(Outcome.ABANDONED)
+    restarts = sum(len(story.starts[1:]) for story in stories)
+    return Verdict.of(next(_breaches(facts, stories), None), {"outcomes": answered, "restarts": restarts})
+
+
+def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
+    for story in stories:
+        yield from _restarts(facts, story)
+        yield from _false_outcomes(facts, story)
+    yield from _costs(facts, stories)
+    yield from _lost(facts)
+
+
+def _restarts(facts: Facts, story: Story) -> Iterator[Breach]:
+    task, starts = story.task, sorted(story.starts, key=lambda start: start.at)
+    details = tuple(f"starts at {moment(start.at)} in {facts.name(start.process)}" for start in starts[:8])
+    for earlier, later in pairwise(starts):
+        worker = facts.tree.nodes.get(earlier.process)
+        if worker and (worker.died is None or worker.died > later.at):
+            yield Breach("runs twice", f"Task {task} starts again while its first worker lives.", later.at, details)
+    retries = facts.contract.retries_under(facts.plan.options)
+    if len(starts) > 1 + retries:
+        text = f"Task {task} starts {len(starts)} times, and the contract allows {retries} retries."
+        yield Breach("too many retries", text, starts[-1].at, details, permit=f"retries = {len(starts) - 1}")
+
+
+def _false_outcomes(facts: Facts, story: Story) -> Iterator[Breach]:
+    task = story.task
+    if len(story.outcomes) > 1:
+        yield Breach("two outcomes", f"Task {task} gets {len(story.outcomes)} outcomes.", story.outcomes[1][1])
+    # A start that a blow cut short does not count against a later cancellation.
+    ran = [start for start in story.starts if start.process not in facts.blows]
+    for outcome, at in story.outcomes:
+        if outcome == Outcome.WRONG:
+            yield Breach("wrong result", f"Task {task} gets {story.remark}.", at)
+        elif outcome == Outcome.MISSING:
+            yield Breach("lost", f"The map ends without a result for task {task}.", at)
+        elif outcome <= Outcome.RAISED and not story.finished:
+            yield Breach("wrong result", f"Task {task} gets a result, though it never ran to its end.", at)
+        elif Request.GRANTED in story.requests and outcome not in (Outcome.CANCELLED, Outcome.ABANDONED):
+            yield Breach("cancel ignored", f"cancel() of task {task} succeeds, but it has another outcome.", at)
+        elif outcome == Outcome.CANCELLED and ran and _cancelled_while_queued(facts, story, at):
+            text = f"Task {task} is reported as cancelled, but it ran in {facts.name(ran[0].process)}."
+            yield Breach("cancelled task runs", text, max(at, ran[0].at))
+
+
+def _cancelled_while_queued(facts: Facts, story: Story, at: int) -> bool:
+    forced = Request.STOP in story.requests or at >= min(facts.shutdown_forced, facts.owner_struck, facts.helper_struck)
+    return not forced and (Request.GRANTED in story.requests or at >= facts.shutdown_cancelled)
+
+
+def _is_excused(facts: Facts, story: Story, outcome: Outcome, at: int) -> bool:
+    """Whether the plan asked for this failure, or harmed the pool in a way that has no bound on its cost."""
+    batch = story.batch
+    if Request.STOP in story.requests or at >= min(facts.shutdown_forced, facts.owner_struck, facts.helper_struck):
+        return True
+    if facts.plan.dooms_newborns or (facts.may_break and at >= facts.harmed):
+        return True
+    if outcome == Outcome.CANCELLED:
+        return Request.GRANTED in story.requests or at >= facts.shutdown_cancelled
+    if story.kind in POISONS or (batch and batch.timeout_ms is not None):
+        return True
+    # A map may raise the error of any of its tasks in place of the next result.
+    return bool(batch and batch.via != "submit" and at >= facts.harmed)
+
+
+def _costs(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
+    cost: defaultdict[int, dict[tuple[int, ...], int]] = defaultdict(dict)
+    unstarted: list[tuple[Story, int]] = []
+    for story in stories:
+        outcome, at = story.outcomes[0] if story.outcomes else (Outcome.ABANDONED, 0)
+        failed = outcome in _FAILURES and not _is_excused(facts, story, outcome, at)
+        for start in story.starts if failed else story.starts[:-1]:
+            cost[start.process][story.unit] = story.task
+        if failed:
+            yield from _needless_failure(facts, story, outcome, at)
+            if not story.starts:
+                unstarted.append((story, at))
+    if facts.helper_struck <= facts.history.end or facts.may_break:
+        return
+    each = facts.contract.tasks_per_death
+    for process, units in cost.items():
+        if len(units) > each * max(facts.blows[process], 1):
+            tasks = sorted(units.values())
+            text = f"The death of {facts.name(process)} costs {len(tasks)} tasks: {listing(tasks)}."
+            died = facts.tree.nodes[process].died if process in facts.tree.nodes else None
+            yield Breach(
+                "death costs too much", text, died or facts.history.end, permit=f"tasks_per_death = {len(tasks)}"
+            )
+    spare = facts.failed_calls + sum(
+        max(each * blows - len(cost[process]), 0) for process, blows in facts.blows.items()
+    )
+    if len(unstarted) > spare:
+        story, at = unstarted[spare]
+        text = f"Tasks that never started fail, beyond the one that each fault may cost: {story.remark}."
+        tasks_line = f"tasks: {listing([story.task for story, _ in unstarted])}"
+        yield Breach("death costs too much", text, at, (tasks_line,), permit='worker_death = "breaks-pool"')
+
+
+def _needless_failure(facts: Facts, story: Story, outcome: Outcome, at: int) -> Iterator[Breach]:
+    task = story.task
+    retries = facts.contract.retries_under(facts.plan.options)
+    if outcome == Outcome.CANCELLED:
+        yield Breach("cancelled unasked", f"Task {task} is cancelled, though nobody asked for that.", at)
+    elif at < facts.harmed:
+        yield Breach("fails unharmed", f"Though nothing has harmed the pool, task {task} fails: {story.remark}.", at)
+    elif story.starts and story.starts[-1].process not in facts.blows:
+        text = f"Task {task} fails, though no fault struck {facts.name(story.starts[-1].process)}: {story.remark}."
+        yield Breach("death costs too much", text, at, permit='worker_death = "breaks-pool"')
+    elif 0 < facts.deaths == facts.blows.total() <= retries and not facts.failed_calls:
+        yield Breach("not retried", f"Task {task} fails with retries to spare: {story.remark}.", at)
+
+
+def _lost(facts: Facts) -> Iterator[Breach]:
+    """Tasks that the owner asked for in vain."""
+    history, steps = facts.history, facts.plan.steps
+    calls = history.all(Called)
+    asked = [event.at for event in history.all(Returned) if isinstance(steps[event.step], Collect) and not event.error]
+    if facts.stall and calls:
+        step = steps[calls[-1].step]
+        if isinstance(step, Collect | Meet) or (isinstance(step, Submit) and step.via != "submit"):
+            asked.append(facts.stall.at)
+    if not asked or asked[-1] > min(facts.owner_struck, facts.shutdown_forced):
+        return
+    if len(history.produced) > len(history.outcomes) or facts.stall:
+        later = {task for task, _, at in history.produced if at > asked[-1]}
+        if lost := [task for task in unanswered(facts) if task not in later]:
+            yield Breach(
+                "lost", f"Task {lost[0]} never gets an outcome.", asked[-1], follows_hang=facts.stall is not None
+            )

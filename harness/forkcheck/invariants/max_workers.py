@@ -1,0 +1,52 @@
+"""At no instant are more than N workers alive, beyond the overlap that the contract declares."""
+
+from forkcheck.invariants.facts import Facts, listing, moment
+from forkcheck.model.history import OWNER, Cut
+from forkcheck.model.tree import Node
+from forkcheck.model.verdict import Breach, Verdict
+
+
+def check(facts: Facts) -> Verdict:
+    workers = facts.tree.with_role("worker")
+    # A death goes before a birth of the same instant, except the process's own.
+    changes = [(node.born, 1, node.number) for node in workers]
+    changes += [
+        (node.died, 0 if node.died > node.born else 2, node.number) for node in workers if node.died is not None
+    ]
+    alive: set[int] = set()
+    peak: list[int] = []
+    peak_at = 0
+    for at, change, number in sorted(changes):
+        if change != 1:
+            alive.discard(number)
+            continue
+        alive.add(number)
+        if len(alive) > len(peak):
+            peak, peak_at = sorted(alive), at
+    breach = None
+    if len(peak) > facts.contract.most_alive(facts.plan.workers):
+        breach = _too_many(facts, [facts.tree.nodes[number] for number in peak], peak_at)
+    elif (cut := facts.history.first(Cut)) and cut.why == "too many processes":
+        count = sum(node.status is None for node in facts.tree.nodes.values())
+        breach = Breach(
+            "runaway", f"The pool forks without end: the run was stopped at {count} live processes.", cut.at
+        )
+    return Verdict.of(breach, {"worker births": len(workers)})
+
+
+def _too_many(facts: Facts, alive: list[Node], at: int) -> Breach:
+    size, contract = facts.plan.workers, facts.contract
+    extra = len(alive) - size
+    children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
+    first_born = children[contract.helpers : contract.helpers + extra]
+    could_be_helpers = len(first_born) == extra and all(node in alive and not node.ran_task for node in first_born)
+    details = [f"alive: {listing([node.name for node in alive])}"]
+    if idle := [node.name for node in alive if not node.ran_task]:
+        details.append(f"never ran a task: {listing(idle)}")
+    return Breach(
+        "too many workers",
+        f"{len(alive)} workers are alive at {moment(at)}, in a pool of {size}.",
+        at,
+        tuple(details),
+        permit=f"helpers = {contract.helpers + extra}" if could_be_helpers else f"overlap = {extra}",
+    )

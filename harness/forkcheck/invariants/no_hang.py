@@ -1,0 +1,99 @@
+"""Every call returns, and the owner's interpreter exits."""
+
+import math
+from itertools import groupby
+
+from forkcheck.invariants.facts import Facts
+from forkcheck.model.history import OWNER, Called, Returned, Stack, Stall
+from forkcheck.model.plan import Collect, Exit, Meet, Open, Shutdown, Step, Submit
+from forkcheck.model.verdict import Breach, Verdict
+
+_WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/")
+
+
+def check(facts: Facts) -> Verdict:
+    calls, returns = facts.history.all(Called), facts.history.all(Returned)
+    owner = facts.tree.nodes.get(OWNER)
+    unreturned = calls[len(returns)] if len(calls) > len(returns) else None
+    raised = next((event for event in returns if event.error and event.step and event.at < facts.harmed), None)
+    breach = None
+    if facts.stall:
+        breach = _hang(facts, facts.stall, facts.plan.steps[calls[-1].step] if calls else Open())
+    elif raised:
+        call = _call_name(facts, facts.plan.steps[raised.step])
+        breach = Breach("call raises", f"With no fault before it, {call} raises {raised.error}.", raised.at)
+    elif owner and owner.died and owner.status is not None and unreturned and facts.owner_struck == math.inf:
+        step = facts.plan.steps[unreturned.step]
+        if not isinstance(step, Exit) or owner.status < 0:
+            text = f"The owner {owner.fate} during {_call_name(facts, step)}, though no fault was aimed at it."
+            breach = Breach("owner dies", text, owner.died)
+    return Verdict.of(breach, {"calls": len(calls)})
+
+
+def unanswered(facts: Facts) -> list[int]:
+    """The accepted tasks without an outcome."""
+    answered = set(facts.history.outcomes.task.items)
+    return [task for task in facts.history.produced.task.items if task not in answered]
+
+
+def _call_name(facts: Facts, step: Step) -> str:
+    match step:
+        case Collect(how="wait" | "as-completed"):
+            return f"{step.how.replace('-', '_')}()"
+        case Collect() | Meet() if waiting := unanswered(facts):
+            return f"result() of task {waiting[0]}"
+        case Submit():
+            return f"{step.via.replace('-', '_')}()"
+        case Meet():
+            return "submit()"
+        case Open():
+            return "the pool's start"
+        case Shutdown():
+            return "shutdown()" if step.mode != "kill" else "the forced shutdown"
+        case Exit():
+            return "the interpreter's exit"
+    return f"{type(step).__name__.lower()}()"
+
+
+def _hang(facts: Facts, stall: Stall, step: Step) -> Breach:
+    call = _call_name(facts, step)
+    if stall.proven:
+        text = f"{call} never returns: every thread waits with no timeout."
+    else:
+        text = f"{call} does not return: nothing has happened for {stall.seconds:.1f} s."
+    return Breach(
+        "hang",
+        text[0].upper() + text[1:] if text.startswith("the ") else text,
+        stall.at,
+        _thread_lines(facts, stall.stacks),
+        site=_site(facts, stall),
+        permit="" if stall.proven else f'patience = "{6 * facts.contract.patience:g}s"',
+        by_waiting=not stall.proven,
+    )
+
+
+def _place(stack: Stack) -> str:
+    """The innermost frame that says something about the pool."""
+    telling = (frame for frame in stack.frames if not frame.startswith(_WAITING_MODULES))
+    return next(telling, stack.frames[0] if stack.frames else "")
+
+
+def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
+    rows = []
+    for (role, syscall, place), same in groupby(
+        stacks, lambda stack: (facts.tree.nodes[stack.process].role, stack.syscall, _place(stack))
+    ):
+        first, *rest = same
+        process = "owner" if role == "owner" else f"{role} {first.process}"
+        thread = f"thread {first.thread}" if first.thread else "main thread"
+        rows.append((f"{process}, {thread}" + (f" and {len(rest)} more" if rest else ""), syscall, place))
+    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
+    return tuple(f"{who:{widths[0]}}   {syscall:{widths[1]}}   {place}".rstrip() for who, syscall, place in rows)
+
+
+def _site(facts: Facts, stall: Stall) -> str:
+    """What tells one hang from another: where the pool's own threads are stuck, and whether a task died running."""
+    background = [stack for stack in stall.stacks if stack.process == OWNER and stack.thread]
+    places = sorted({_place(stack) for stack in background if stall.proven})
+    cut_short = set(facts.history.started.task.items) - set(facts.history.done.task.items)
+    return "; ".join([*places, *(["a task was cut short"] if cut_short else [])])

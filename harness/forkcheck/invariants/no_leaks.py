@@ -1,0 +1,28 @@
+"""Descriptors, threads and shared memory do not grow from one whole life of a pool to the next.
+
+Early lives may fill caches and start trackers, so only growth with every life counts.
+"""
+
+from itertools import pairwise
+
+from forkcheck.invariants.facts import Facts
+from forkcheck.model.history import Census
+from forkcheck.model.plan import FEWEST_LIVES
+from forkcheck.model.verdict import Breach, Verdict
+
+
+def check(facts: Facts) -> Verdict:
+    censuses = [census for census in facts.history.all(Census) if census.counts]
+    if len(censuses) < FEWEST_LIVES:
+        return Verdict.of(None, {})
+    series = {what: [census.counts[what] for census in censuses] for what in censuses[0].counts}
+    growing = {what: counts for what, counts in series.items() if all(old < new for old, new in pairwise(counts))}
+    breach = None
+    if growing:
+        breach = Breach(
+            f"leak of {' and '.join(growing)}",
+            f"With each life of the pool, the owner is left with more {' and '.join(growing)}.",
+            censuses[-1].at,
+            tuple(f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items()),
+        )
+    return Verdict.of(breach, {"pool lives": len(censuses)})

@@ -1,0 +1,27 @@
+"""Workers that die at start are not forked again without bound."""
+
+from forkcheck.invariants.facts import Facts, moment
+from forkcheck.model.history import Ceased, Cut, Returned
+from forkcheck.model.plan import Settle
+from forkcheck.model.verdict import Breach, Verdict
+
+
+def check(facts: Facts) -> Verdict:
+    history, plan = facts.history, facts.plan
+    stillborn = facts.tree.stillborn()
+    if (cut := history.first(Cut)) and cut.why == "too many respawns":
+        last = stillborn[-1]
+        breach = Breach(
+            "respawn storm",
+            f"{len(stillborn)} processes died before their first task within {moment(cut.at)}, and the pool forks on.",
+            cut.at,
+            (f"the last: {last.name}",),
+            permit=f"respawn_limit = {10 * len(stillborn)}",
+        )
+        return Verdict.of(breach, {"deaths at start": len(stillborn)})
+    # The pool had its chance only if it was watched until it stopped forking.
+    watched = any(plan.faults[event.fault].kind == "stillbirth" for event in history.all(Ceased)) or (
+        plan.initializer in ("raises", "dies")
+        and any(isinstance(plan.steps[event.step], Settle) for event in history.all(Returned))
+    )
+    return Verdict.of(None, {"spells of dying workers": 1, "deaths at start": len(stillborn)} if watched else {})

@@ -1,0 +1,30 @@
+"""After the faults the pool runs N tasks at once again, or refuses promptly if a death may break it."""
+
+from forkcheck.invariants.facts import Facts
+from forkcheck.invariants.meetings import last_attempts, too_few
+from forkcheck.model.history import Parted, Refused, Remark
+from forkcheck.model.verdict import Breach, Verdict
+
+
+def check(facts: Facts) -> Verdict:
+    meetings = [parted for parted, after_faults in last_attempts(facts) if after_faults]
+    breach = next(filter(None, (_breach(facts, parted) for parted in meetings)), None)
+    unprovoked = next((event for event in facts.history.all(Refused) if event.at < facts.harmed), None)
+    if unprovoked:
+        text = f"Though nothing has harmed it, the pool refuses task {unprovoked.task}: {unprovoked.error}."
+        breach = Breach("refuses unharmed", text, unprovoked.at)
+    met = sum(parted.how == "met" for parted in meetings)
+    return Verdict.of(breach, {"meetings after faults": met, "prompt refusals": 0 if breach else len(meetings) - met})
+
+
+def _breach(facts: Facts, parted: Parted) -> Breach | None:
+    if parted.how == "met":
+        return None
+    answers = [event.error for event in facts.history.all(Refused) if event.task >= parted.first]
+    answers += [event.text for event in facts.history.all(Remark) if event.task >= parted.first]
+    if parted.how != "spoiled" and not answers:
+        return too_few(facts, parted, "after the faults")
+    if facts.may_break and parted.at >= facts.harmed:
+        return None
+    text = f"After the faults, the pool fails or refuses new tasks: {answers[0] if answers else 'they are cancelled'}."
+    return Breach("stays broken", text, parted.at, permit='worker_death = "breaks-pool"' if facts.blows else "")

@@ -1,0 +1,124 @@
+"""Facts from /proc that psutil lacks, or that are needed too often to go through it.
+
+A process can vanish between any two reads, so each function has an answer for one that is gone.
+"""
+
+import os
+import signal
+import stat
+import struct
+from contextlib import suppress
+from typing import NamedTuple
+
+_SURVIVED_BY_DEFAULT = ("SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU")
+
+
+def bit(number: int) -> int:
+    return 1 << (number - 1)
+
+
+FATAL_BY_DEFAULT = ~sum(bit(signal.Signals[name]) for name in _SURVIVED_BY_DEFAULT)
+
+
+class Stat(NamedTuple):
+    state: str
+    parent: int
+    group: int
+    session: int
+    start_time: int
+
+
+class Status(NamedTuple):
+    """`pending` are the signals that this thread is free to take, and `fatal` those that would end its process."""
+
+    process: int
+    pending: int
+    blocked: int
+    caught: int
+    fatal: int
+
+
+class Schedule(NamedTuple):
+    running_ns: int
+    waiting_ns: int
+    turns: int
+
+
+def read(tid: int, name: str) -> bytes:
+    with suppress(OSError):
+        descriptor = os.open(f"/proc/{tid}/task/{tid}/{name}", os.O_RDONLY)
+        try:
+            return os.read(descriptor, 16384)
+        finally:
+            os.close(descriptor)
+    return b""
+
+
+def stat_of(tid: int) -> Stat | None:
+    fields = read(tid, "stat").rpartition(b")")[2].split()
+    return Stat(fields[0].decode(), int(fields[1]), int(fields[2]), int(fields[3]), int(fields[19])) if fields else None
+
+
+def status_of(tid: int) -> Status | None:
+    text = read(tid, "status")
+    if not text:
+        return None
+
+    def field(name: bytes, base: int = 16) -> int:
+        start = text.index(b"\n%s:" % name) + len(name) + 2
+        return int(text[start : text.index(b"\n", start)], base)
+
+    blocked, caught = field(b"SigBlk"), field(b"SigCgt")
+    pending = (field(b"SigPnd") | field(b"ShdPnd")) & ~blocked
+    return Status(field(b"Tgid", 10), pending, blocked, caught, FATAL_BY_DEFAULT & ~caught & ~field(b"SigIgn"))
+
+
+def schedule_of(tid: int) -> Schedule | None:
+    fields = read(tid, "schedstat").split()
+    return Schedule(*map(int, fields)) if fields else None
+
+
+def command_of(pid: int) -> str:
+    return read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
+
+
+def is_channel(tid: int, descriptor: int) -> bool:
+    """Whether the descriptor is a pipe, a socket or an event counter."""
+    try:
+        return stat.S_IFMT(os.stat(f"/proc/{tid}/fd/{descriptor}").st_mode) in (stat.S_IFIFO, stat.S_IFSOCK, 0)
+    except OSError:
+        return False
+
+
+def descriptor_targets(pid: int) -> list[str]:
+    targets = []
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return targets
+
+
+def read_words(tid: int, address: int, count: int) -> tuple[int, ...]:
+    try:
+        with open(f"/proc/{tid}/mem", "rb", buffering=0) as memory:
+            return struct.unpack(f"{count}q", os.pread(memory.fileno(), 8 * count, address))
+    except (OSError, OverflowError, struct.error):
+        return (0,) * count
+
+
+def has_posix_timers(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/timers", "rb") as timers:
+            return bool(timers.read(1))
+    except OSError:
+        return False
+
+
+def shared_mappings(pid: int) -> list[str]:
+    """The file behind each writable shared mapping. Such a mapping always has a name, if only `/dev/zero`."""
+    try:
+        with open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
+            return [line.split(maxsplit=5)[-1].strip() for line in maps if " rw-s " in line]
+    except OSError:
+        return []

@@ -1,0 +1,109 @@
+"""The few ptrace and prctl calls that the supervisor needs, on x86-64 and aarch64.
+
+A seized process passes its tracer on to every thread and process that it creates. Each of them stops at its birth, at
+each fork, exec and exit, and before each signal is delivered. A tracee can be killed at any moment, even while it is
+stopped, so any request may find it gone; its death is then reported by the next wait.
+"""
+
+import ctypes
+import errno
+import os
+import struct
+from typing import NamedTuple
+
+from forkcheck.kernel import syscalls
+
+EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
+SYSCALL_STOP = 0x85
+WAIT_ALL = 0x40000000
+
+_CONT, _SYSCALL, _GETEVENTMSG, _GETREGSET, _SETREGSET = 7, 24, 0x4201, 0x4204, 0x4205
+_SEIZE, _INTERRUPT, _LISTEN, _GET_SYSCALL_INFO = 0x4206, 0x4207, 0x4208, 0x420E
+_TRACESYSGOOD, _EXITKILL = 1, 1 << 20
+_TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
+_NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
+_PR_SET_CHILD_SUBREAPER = 36
+
+# Each is a register set, an offset in it and a struct format.
+if os.uname().machine == "aarch64":
+    _NUMBER_REGISTER, _RESULT_REGISTER = (_NT_ARM_SYSTEM_CALL, 0, "i"), (_NT_PRSTATUS, 0, "q")
+else:
+    _NUMBER_REGISTER, _RESULT_REGISTER = (_NT_PRSTATUS, 15 * 8, "q"), (_NT_PRSTATUS, 10 * 8, "q")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+_libc.ptrace.restype = ctypes.c_long
+_libc.prctl.argtypes = [ctypes.c_int] + [ctypes.c_ulong] * 4
+_libc.syscall.argtypes = [ctypes.c_long] * 4
+
+
+class Entry(NamedTuple):
+    name: str
+    arguments: tuple[int, ...]
+
+
+def _succeeded(result: int) -> bool:
+    """False if the tracee is gone."""
+    if result != -1:
+        return True
+    if (code := ctypes.get_errno()) != errno.ESRCH:
+        raise OSError(code, os.strerror(code))
+    return False
+
+
+def become_subreaper() -> None:
+    _succeeded(_libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+
+
+def seize(pid: int) -> None:
+    """Trace `pid` and all that it will create. The kernel kills them all if this process dies."""
+    _succeeded(_libc.ptrace(_SEIZE, pid, 0, _TRACESYSGOOD | _EXITKILL | sum(1 << event for event in _TRACED_EVENTS)))
+
+
+def resume(tid: int, signal: int = 0, *, stepping: bool = False) -> None:
+    _succeeded(_libc.ptrace(_SYSCALL if stepping else _CONT, tid, 0, signal))
+
+
+def listen(tid: int) -> None:
+    """Leave a thread in the stop that a job-control signal put it in, until SIGCONT."""
+    _succeeded(_libc.ptrace(_LISTEN, tid, 0, 0))
+
+
+def interrupt(tid: int) -> None:
+    """Make the thread's next blocking call return early, as a signal would."""
+    _succeeded(_libc.ptrace(_INTERRUPT, tid, 0, 0))
+
+
+def signal_thread(pid: int, tid: int, signal: int) -> None:
+    _succeeded(_libc.syscall(syscalls.number("tgkill"), pid, tid, signal))
+
+
+def event_message(tid: int) -> int | None:
+    message = ctypes.c_ulong()
+    return message.value if _succeeded(_libc.ptrace(_GETEVENTMSG, tid, 0, ctypes.addressof(message))) else None
+
+
+def current_syscall(tid: int) -> Entry | int | None:
+    """At a system call's entry, the call; at its exit, the result."""
+    info = ctypes.create_string_buffer(88)
+    if not _succeeded(_libc.ptrace(_GET_SYSCALL_INFO, tid, len(info), ctypes.addressof(info))):
+        return None
+    number, *arguments = struct.unpack_from("q6Q", info, 24)
+    return {b"\1": Entry(syscalls.name(number), tuple(arguments)), b"\2": number}.get(info.raw[:1])
+
+
+def skip_syscall(tid: int) -> None:
+    _set_register(tid, _NUMBER_REGISTER, -1)
+
+
+def set_result(tid: int, result: int) -> None:
+    _set_register(tid, _RESULT_REGISTER, result)
+
+
+def _set_register(tid: int, register: tuple[int, int, str], value: int) -> None:
+    register_set, offset, layout = register
+    registers = ctypes.create_string_buffer(512)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
+    if _succeeded(_libc.ptrace(_GETREGSET, tid, register_set, ctypes.addressof(vector))):
+        struct.pack_into(layout, registers, offset, value)
+        _succeeded(_libc.ptrace(_SETREGSET, tid, register_set, ctypes.addressof(vector)))

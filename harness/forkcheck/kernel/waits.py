@@ -1,0 +1,75 @@
+"""What a sleeping thread waits in, and for how long.
+
+/proc/TID/syscall gives the call and its arguments for a thread that is off the CPU. A signal that is ignored still
+interrupts a traced thread, and a poll or a relative sleep then goes on as `restart_syscall`, with its old arguments.
+"""
+
+import math
+import signal
+import time
+from typing import NamedTuple
+
+from forkcheck.kernel import procfs, syscalls
+
+_WITHOUT_TIMEOUT = {"wait4", "waitid", "pause", "rt_sigsuspend", "fcntl", "flock", "semop", "msgrcv", "msgsnd"} | {
+    name for name, family in syscalls.FAMILIES.items() if family in ("read", "write", "accept")
+}
+_MILLISECONDS_AT = {"poll": 2, "epoll_wait": 3, "epoll_pwait": 3}
+_TIMESPEC_AT = {
+    "futex": 3, "ppoll": 2, "select": 4, "pselect6": 4, "epoll_pwait2": 3,
+    "nanosleep": 0, "clock_nanosleep": 2, "rt_sigtimedwait": 2, "semtimedop": 3,
+}  # fmt: skip
+_RESTARTED = {"poll": "poll", "nanosleep": "clock_nanosleep", "futex": "futex"}
+_FUTEX_COMMAND, _FUTEX_WAIT_BITSET, _FUTEX_REALTIME = 127, 9, 256
+
+
+class Wait(NamedTuple):
+    """`seconds` is the most that the wait may still take: infinite with no timeout, 0 if unknown or not waiting."""
+
+    call: str
+    seconds: float
+
+
+def wait_of(tid: int) -> Wait:
+    fields = procfs.read(tid, "syscall").split()
+    if len(fields) < 7:
+        return Wait("running", 0)
+    call, arguments = syscalls.name(int(fields[0])), [int(field, 16) for field in fields[1:7]]
+    if call == "restart_syscall":
+        inside = procfs.read(tid, "wchan").decode()
+        call = next((original for word, original in _RESTARTED.items() if word in inside), call)
+    return Wait(call, _seconds(tid, call, arguments))
+
+
+def _seconds(tid: int, call: str, arguments: list[int]) -> float:
+    if call in _MILLISECONDS_AT:
+        milliseconds = arguments[_MILLISECONDS_AT[call]] & 0xFFFFFFFF
+        return math.inf if milliseconds >> 31 else milliseconds / 1000
+    if call not in _TIMESPEC_AT:
+        return math.inf if call in _WITHOUT_TIMEOUT else 0
+    if not (address := arguments[_TIMESPEC_AT[call]]):
+        return math.inf
+    whole, fraction = procfs.read_words(tid, address, 2)
+    seconds = whole + fraction / (1e6 if call == "select" else 1e9)
+    if call == "futex" and arguments[1] & _FUTEX_COMMAND == _FUTEX_WAIT_BITSET:
+        seconds -= time.time() if arguments[1] & _FUTEX_REALTIME else time.monotonic()
+    elif call == "clock_nanosleep" and arguments[1] & 1:
+        seconds -= time.time() if arguments[0] == time.CLOCK_REALTIME else time.monotonic()
+    return max(seconds, 0)
+
+
+def sleeps_for_good(tid: int) -> bool:
+    """Whether only another process can wake the thread, short of a timer of its own process."""
+    state, status = procfs.stat_of(tid), procfs.status_of(tid)
+    return bool(state and status and state.state == "S" and not status.pending and wait_of(tid).seconds == math.inf)
+
+
+def may_have_timer(pid: int) -> bool:
+    """alarm() and setitimer() show nowhere, so a handler for their signal counts as a timer."""
+    status = procfs.status_of(pid)
+    return (
+        not status
+        or bool(status.caught & procfs.bit(signal.SIGALRM))
+        or procfs.has_posix_timers(pid)
+        or "anon_inode:[timerfd]" in procfs.descriptor_targets(pid)
+    )

@@ -1,0 +1,1 @@
+"""The vocabulary as data: scenario, plan, history, contract and verdict."""

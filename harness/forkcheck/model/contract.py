@@ -1,0 +1,82 @@
+"""What a pool declares: what is legitimate for it, and which uses it offers."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from forkcheck.model.codec import Data, Value
+from forkcheck.model.units import Seconds
+
+Count = Annotated[int, Meta(ge=0)]
+
+Use = Literal[
+    "map",
+    "imap",
+    "imap-unordered",
+    "chunks",
+    "cancel",
+    "stop",
+    "task-timeout",
+    "result-timeout",
+    "wait",
+    "as-completed",
+    "callback",
+    "raising-callback",
+    "threads",
+    "initializer",
+    "nested",
+    "shutdown-nowait",
+    "shutdown-cancel",
+    "shutdown-kill",
+    "shutdown-twice",
+    "kill-stubborn",
+]
+"""A use of a pool beyond open, submit, result and a waiting shutdown. Plans draw only those that it offers."""
+
+
+class Contract(Value, frozen=True):
+    """Tunes what is legitimate. Nothing here turns a check off. docs/pools.md explains each key."""
+
+    helpers: Count = 0
+    helper_commands: tuple[str, ...] = ()
+    overlap: Count | Literal["workers"] = 0
+    worker_death: Literal["fails-task", "breaks-pool", "either"] = "either"
+    tasks_per_death: Annotated[int, Meta(ge=1)] = 1
+    survives_helper_death: bool = False
+    ends_task_children: bool = False
+    retries: Count | str = 0
+    respawn_limit: Count = 50
+    zombie_grace: Seconds = Seconds(2)
+    orphan_grace: Seconds = Seconds(2)
+    patience: Seconds = Seconds(5)
+
+    def __post_init__(self) -> None:
+        for pattern in self.helper_commands:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"helper_commands: {pattern!r} is not a regular expression: {error}") from None
+
+    def retries_under(self, options: dict[str, Any]) -> int:
+        """`retries` is a number, or the name of the pool's option that holds it."""
+        return self.retries if isinstance(self.retries, int) else int(options.get(self.retries) or 0)
+
+    def most_alive(self, workers: int) -> int:
+        return workers + (workers if self.overlap == "workers" else self.overlap)
+
+
+class Subject(Data):
+    """The pool under test, as its adapter describes it inside the interpreter under test."""
+
+    pool: str
+    interpreter: str
+    version: str = ""
+    contract: dict[str, Any] = {}
+    options: dict[str, list[Any]] = {}
+    conflicts: list[list[str]] = []
+    offers: list[Use] = []
+
+    @property
+    def title(self) -> str:
+        return " ".join(filter(None, [self.pool, self.version, "on", self.interpreter]))

@@ -1,0 +1,138 @@
+"""A fault: what is done, to whom, and at which moment of a run."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from forkcheck.model.codec import Value
+from forkcheck.model.contract import Count
+from forkcheck.model.units import SignalName
+
+Duration = Annotated[int, Meta(ge=0, le=600_000)]
+Role = Literal["owner", "helper", "worker", "subprocess"]
+Phase = Literal["starting", "idle", "receiving", "running", "replying", "retiring", "shutting down"]
+Family = Literal[
+    "read", "write", "poll", "lock", "sleep", "accept", "pipe", "close",
+    "fork", "thread", "exec", "setup", "sigaction", "kill", "wait", "exit",
+]  # fmt: skip
+FaultKind = Literal[
+    "kill-busy", "kill-idle", "kill-several", "kill-all", "stillbirth",
+    "storm-workers", "storm-owner", "storm-group", "signal-workers", "signal-owner", "signal-group",
+    "term-owner", "kill-owner", "aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail",
+]  # fmt: skip
+
+ENDS_OWNER = frozenset({"term-owner", "kill-owner", "signal-owner", "signal-group"})
+AIMED = frozenset({"aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"})
+
+HARMLESS = frozenset({"SIGCHLD", "SIGWINCH", "SIGURG", "SIGSTOP", "SIGCONT"})
+"""The signals that end no process, whatever handlers it has."""
+
+
+class Anchor(Value, frozen=True):
+    """An event: a step is called or returns, its `index`-th task starts or ends, or the point's actor is born."""
+
+    event: Literal["birth", "call", "return", "task-start", "task-end"]
+    step: Count = 0
+    index: Count = 0
+
+
+class Actor(Value, frozen=True):
+    """A thread, by birth order: process 0 is the owner, and thread 0 is a process's main thread."""
+
+    role: Role
+    process: Count
+    thread: Count = 0
+
+
+class Point(Value, frozen=True):
+    """The `nth` system call of a family since the anchor, made by `actor` or else by the anchor's own thread."""
+
+    side: Literal["before", "during", "after"]
+    syscall: Family
+    nth: Annotated[int, Meta(ge=1)] = 1
+    actor: Actor | None = None
+
+
+class Action(Value, frozen=True, tag_field="do", tag=str.lower):
+    pass
+
+
+class Signal(Action, frozen=True):
+    signal: SignalName
+
+
+class Storm(Action, frozen=True):
+    """Each victim gets `rate` signals a second, taken in turn from `signals`."""
+
+    signals: Annotated[tuple[SignalName, ...], Meta(min_length=1)]
+    rate: Annotated[int, Meta(ge=1, le=10_000)]
+    duration_ms: Duration
+
+
+class Hold(Action, frozen=True):
+    """The thread at the point stands still while the others go on."""
+
+    duration_ms: Duration
+
+
+class Fail(Action, frozen=True):
+    """The system call at the point is not made, and returns this error."""
+
+    error: Literal["EAGAIN", "ENOMEM", "EMFILE"]
+
+
+class Stillbirth(Action, frozen=True):
+    """The victims are killed, and so is each new process at its birth, until the pool stops forking."""
+
+
+class Fault(Value, frozen=True):
+    """`target` is the process where the fault fires ("here"), or else `count` of the live workers from `slot` on."""
+
+    kind: FaultKind
+    phase: Phase
+    action: Signal | Storm | Hold | Fail | Stillbirth
+    anchor: Anchor
+    point: Point | None = None
+    delay_ms: Duration = 0
+    target: Literal["here", "workers", "idle-workers", "owner", "group"] = "here"
+    slot: Count = 0
+    count: Annotated[int, Meta(ge=1)] = 1
+
+    def __post_init__(self) -> None:
+        if self.anchor.event == "birth" and not (self.point and self.point.actor):
+            raise ValueError("a fault that counts from a birth needs a point with an actor")
+        if isinstance(self.action, Hold | Fail) and (self.point is None or self.delay_ms):
+            raise ValueError("a hold or a failed call needs a point, and no delay")
+        if self.action == Signal(SignalName("SIGSTOP")):
+            raise ValueError("SIGSTOP belongs in a storm, which ends with SIGCONT")
+        if isinstance(self.action, Fail) and self.point and self.point.side != "before":
+            raise ValueError("a call can be failed only before it is made")
+
+    @property
+    def site(self) -> Role:
+        """The role of the process in which the fault is triggered."""
+        if self.point and self.point.actor:
+            return self.point.actor.role
+        return "worker" if self.anchor.event.startswith("task") else "owner"
+
+    @property
+    def victim(self) -> Role:
+        if self.target == "here":
+            return self.site
+        return "owner" if self.target in ("owner", "group") else "worker"
+
+    @property
+    def signals(self) -> tuple[SignalName, ...]:
+        match self.action:
+            case Signal(signal=name):
+                return (name,)
+            case Storm(signals=names):
+                return names
+            case Stillbirth():
+                return (SignalName("SIGKILL"),)
+        return ()
+
+    @property
+    def lethal(self) -> bool:
+        """Whether a sound process may die of it."""
+        return not HARMLESS.issuperset(self.signals)

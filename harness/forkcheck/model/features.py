@@ -1,0 +1,66 @@
+"""Names for what a plan uses, for counts of what was exercised and for telling causes apart."""
+
+from forkcheck.model.faults import Fail, Fault, Hold, Stillbirth
+from forkcheck.model.plan import CRASHES, Cancel, Collect, Exit, Plan, Shutdown, Step, Submit
+
+_PIPE_BYTES = 65536
+
+
+def of_step(step: Step) -> set[str]:
+    """The step's uses, under the names that scenarios and adapters give them."""
+    match step:
+        case Submit():
+            used = {
+                step.via: step.via != "submit",
+                "chunks": step.chunk is not None,
+                "threads": step.threads > 1,
+                "callback": step.callback != "none",
+                "raising-callback": step.callback == "raises",
+                "task-timeout": step.timeout_ms is not None,
+                "kill-stubborn": "stubborn" in step.kinds,
+                "large-payload": any(max(task.argument_bytes, task.result_bytes) > _PIPE_BYTES for task in step.tasks),
+            }
+            return {name for name, present in used.items() if present} | step.kinds - CRASHES - {"stubborn"}
+        case Cancel():
+            return {"stop" if step.running else "cancel"}
+        case Collect() if step.how != "result":
+            return {step.how}
+        case Shutdown() if step.mode != "wait":
+            return {f"shutdown-{step.mode}"}
+        case Exit(how="exception"):
+            return {"exception"}
+    return set()
+
+
+def of_setup(plan: Plan) -> set[str]:
+    """The uses that belong to no single step."""
+    shutdowns = sum(isinstance(step, Shutdown) for step in plan.steps)
+    used = {"no-shutdown": not shutdowns, "shutdown-twice": shutdowns > 1, "initializer": plan.initializer != "none"}
+    return {name for name, present in used.items() if present} | {option(*item) for item in plan.options.items()}
+
+
+def option(name: str, value: object) -> str:
+    return f"{name}={value}"
+
+
+def causes(plan: Plan) -> frozenset[str]:
+    """What in a plan could be the cause of a failure. All the ways in which a worker dies are one."""
+    used = of_setup(plan).union(*map(of_step, plan.steps), map(_harm, plan.faults))
+    if any(batch.kinds & CRASHES for batch in plan.batches):
+        used.add("worker-death")
+    if plan.dooms_newborns:
+        used.add("stillbirth")
+    return frozenset(used - {"return", "sleep", "burn", "block", "large-payload", "no-shutdown", "exception"})
+
+
+def _harm(fault: Fault) -> str:
+    match fault.action:
+        case Hold():
+            return "hold"
+        case Fail() if fault.point:
+            return f"failed-{fault.point.syscall}"
+        case Stillbirth():
+            return "worker-death"
+    if "SIGINT" in fault.signals and fault.victim == "owner":
+        return "interrupt"
+    return f"{fault.victim}-{'death' if fault.lethal else 'signals'}"

@@ -1,0 +1,272 @@
+"""A history: all that happened in one run.
+
+Times are nanoseconds since the run began. Processes are numbered by birth, since pids are reused; the owner is 0.
+Rare events are records. Task events, of which there may be millions, are columns of integers.
+"""
+
+from array import array
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import Literal, Self, TypeVar
+
+from msgspec import field
+
+from forkcheck.model.codec import FORMAT, Data
+from forkcheck.model.contract import Contract, Use
+from forkcheck.model.faults import Anchor, Family
+from forkcheck.model.plan import Plan
+
+OWNER = 0
+NOBODY = -1
+
+
+class Outcome(IntEnum):
+    VALUE = 0
+    """Its own value."""
+    RAISED = 1
+    """Its own exception."""
+    CANCELLED = 2
+    ERROR = 3
+    """An exception of the pool's making."""
+    BROKEN = 4
+    """An exception that declares the whole pool broken."""
+    WRONG = 5
+    """Another task's value or exception, or a damaged one."""
+    MISSING = 6
+    """A map ended without it."""
+    ABANDONED = 7
+    """Not asked for: its map had raised, or the pool was stopped by force."""
+
+
+class Request(IntEnum):
+    """What became of an attempt to cancel a task."""
+
+    REFUSED = 0
+    GRANTED = 1
+    STOP = 2
+
+
+class Record(Data, tag_field="event", tag=str.lower):
+    at: int
+
+
+class Born(Record):
+    process: int
+    parent: int
+    pid: int
+
+
+class Executed(Record):
+    process: int
+    command: str
+
+
+class Named(Record):
+    """A process gave itself a role."""
+
+    process: int
+    role: str
+
+
+class Died(Record):
+    """The process began to exit, or a fatal signal became certain."""
+
+    process: int
+
+
+class Exited(Record):
+    """The process is now a zombie for its parent to reap. A negative status is a signal."""
+
+    process: int
+    status: int
+
+
+class Reaped(Record):
+    """The zombie was found to be gone."""
+
+    process: int
+
+
+class Zombie(Record):
+    process: int
+    parent: int
+    why: Literal["grace", "forever", "shutdown"]
+
+
+class Orphans(Record):
+    processes: list[int]
+    forever: bool
+
+
+class Called(Record):
+    step: int
+
+
+class Returned(Record):
+    step: int
+    error: str = ""
+
+
+class Offered(Record):
+    offers: list[Use]
+
+
+class Refused(Record):
+    """The pool did not accept a task."""
+
+    task: int
+    error: str
+    broken: bool
+
+
+class Remark(Record):
+    """What a task's unexpected outcome was, in words."""
+
+    task: int
+    text: str
+
+
+class Crashed(Record):
+    """A task is about to crash on purpose."""
+
+    task: int
+    kind: str
+    process: int = NOBODY
+
+
+class Fired(Record):
+    fault: int
+    victims: list[int]
+
+
+class Ceased(Record):
+    """A storm, a hold or a run of stillbirths is over."""
+
+    fault: int
+    signals: int = 0
+
+
+class Meeting(Record):
+    """The owner submits `count` tasks, numbered from `first`, that wait for each other."""
+
+    first: int
+    count: int
+    gate: int
+
+
+class Parted(Record):
+    """The meeting ended with `together` tasks present."""
+
+    first: int
+    together: int
+    how: Literal["met", "spoiled", "stuck", "waited"]
+
+
+class Waiting(Record):
+    """The owner waits at a gate until the supervisor has done `what`."""
+
+    what: Literal["settle", "count"]
+    gate: int
+
+
+class Census(Record):
+    """What the owner holds once a pool is dropped and collected."""
+
+    counts: dict[str, int]
+
+
+class Stack(Data):
+    """Where a thread waits. Frames are innermost first."""
+
+    process: int
+    thread: int
+    syscall: str
+    frames: list[str] = []
+
+
+class Stall(Record):
+    proven: bool
+    seconds: float
+    stacks: list[Stack]
+
+
+class Cut(Record):
+    """The supervisor ended the run early."""
+
+    why: Literal["too many processes", "too many respawns", "too many starts", "starved", "out of time", "stalled"]
+
+
+class Syscall(Record):
+    """A point that a fault could be aimed at. `own` says that the thread itself made the anchor's event."""
+
+    process: int
+    thread: int
+    anchor: Anchor
+    own: bool
+    family: Family
+    side: Literal["before", "after"]
+    nth: int
+    result: int = 0
+
+
+Event = (
+    Born | Executed | Named | Died | Exited | Reaped | Zombie | Orphans
+    | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
+    | Fired | Ceased | Census | Stall | Cut | Syscall
+)  # fmt: skip
+R = TypeVar("R", bound=Record)
+
+
+class Column:
+    """Integers at eight bytes each."""
+
+    def __init__(self) -> None:
+        self.items = array("q")
+
+    @classmethod
+    def parse(cls, written: list[int]) -> Self:
+        column = cls()
+        column.items.fromlist(written)
+        return column
+
+    def plain(self) -> list[int]:
+        return self.items.tolist()
+
+
+class Table(Data):
+    """Task events of one kind. `value` is a process, an `Outcome` or a `Request`."""
+
+    task: Column = field(default_factory=Column)
+    value: Column = field(default_factory=Column)
+    at: Column = field(default_factory=Column)
+
+    def add(self, task: int, value: int, at: int) -> None:
+        self.task.items.append(task)
+        self.value.items.append(value)
+        self.at.items.append(at)
+
+    def __len__(self) -> int:
+        return len(self.task.items)
+
+    def __iter__(self) -> Iterator[tuple[int, int, int]]:
+        return zip(self.task.items, self.value.items, self.at.items, strict=True)
+
+
+class History(Data):
+    plan: Plan
+    contract: Contract
+    format: int = FORMAT
+    events: list[Event] = []
+    produced: Table = field(default_factory=Table)
+    started: Table = field(default_factory=Table)
+    done: Table = field(default_factory=Table)
+    outcomes: Table = field(default_factory=Table)
+    cancels: Table = field(default_factory=Table)
+    output: str = ""
+    end: int = 0
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def first(self, kind: type[R]) -> R | None:
+        return next((event for event in self.events if isinstance(event, kind)), None)

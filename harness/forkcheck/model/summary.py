@@ -1,0 +1,81 @@
+"""What a search leaves on disk: its summary, and a replay file for each finding. docs/reports.md explains the keys."""
+
+from typing import Any, Literal
+
+from forkcheck.model.codec import FORMAT, Data
+from forkcheck.model.contract import Count, Subject
+from forkcheck.model.faults import Phase
+from forkcheck.model.plan import Plan
+from forkcheck.model.verdict import Breach, Invariant, Status
+
+
+class Rate(Data):
+    failed: Count = 0
+    tried: Count = 0
+
+
+class Replay(Data, kw_only=True):
+    """`folder` is where the search ran. A pool's file or module is looked for there if it is not found here."""
+
+    format: int = FORMAT
+    pool: str
+    python: str | None = None
+    folder: str = ""
+    contract: dict[str, Any] = {}
+    invariant: Invariant
+    replays: Rate
+    plan: Plan
+
+
+class Finding(Data, kw_only=True):
+    """`replay` and `history` are relative to the report's folder. `also` are invariants that a hang breaks with it."""
+
+    invariant: Invariant
+    also: list[Invariant] = []
+    breach: Breach
+    causes: list[str]
+    steps: list[str]
+    scenario: str = ""
+    runs: int = 1
+    replays: Rate
+    shrunk: bool = False
+    replay: str = ""
+    history: str = ""
+
+
+class Tally(Data):
+    """One invariant over all runs."""
+
+    verdict: Status = "not-applicable"
+    passed: int = 0
+    failed: int = 0
+    inconclusive: int = 0
+    exercised: dict[str, int] = {}
+
+
+class Coverage(Data):
+    """A point is covered once every fault that suits it has fired there."""
+
+    known: int = 0
+    covered: int = 0
+    faults: dict[str, int] = {}
+
+
+class Summary(Data, kw_only=True):
+    format: int = FORMAT
+    command: str
+    verdict: Literal["pass", "fail", "inconclusive"] = "inconclusive"
+    reasons: list[str] = []
+    subject: Subject
+    seed: int | None = None
+    runs: int = 0
+    failed_runs: int = 0
+    doubts: dict[str, int] = {}
+    seconds: float = 0
+    scenarios: dict[str, int] = {}
+    invariants: dict[Invariant, Tally] = {}
+    findings: list[Finding] = []
+    exercised: dict[str, int] = {}
+    not_exercised: list[str] = []
+    coverage: dict[Phase, Coverage] = {}
+    host: dict[str, str] = {}

@@ -1,0 +1,1 @@
+"""Turns summaries and findings into files and text."""

@@ -1,0 +1,1 @@
+"""Chooses the plans to run, and turns their failures into small findings."""

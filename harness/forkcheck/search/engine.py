@@ -1,0 +1,133 @@
+"""The search: each job takes the next plan, runs it under its own supervisor, and refines what fails."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from forkcheck.model.summary import Summary
+from forkcheck.model.verdict import Result
+from forkcheck.search.choices import Enough
+from forkcheck.search.findings import Case, Findings
+from forkcheck.search.ledger import Ledger
+from forkcheck.search.refine import Failure, Refiner
+from forkcheck.search.sources import Drawn, Trial
+from forkcheck.supervisor.client import Dismissed, Supervisor
+from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+
+_OVERTIME_SECONDS = 1
+"""How long a run that is under way at the deadline may go on."""
+_REFINING_SECONDS = 8
+_REFINING_SHARE = 0.25
+_PROGRESS_SECONDS = 0.1
+
+
+class Engine:
+    def __init__(
+        self, sources: list[Drawn], ledger: Ledger, findings: Findings, deadline: float, runs: int | None
+    ) -> None:
+        self._sources = sources
+        self._ledger = ledger
+        self._findings = findings
+        self._deadline = deadline
+        self._by_runs = runs is not None
+        self._runs_left = math.inf if runs is None else runs
+        self._refining_seconds = min(_REFINING_SECONDS, _REFINING_SHARE * (deadline - time.monotonic()))
+        self._changed = threading.Condition()
+        self._under_way = 0
+        self._hasty = False
+
+    def search(self, supervisors: list[Supervisor], on_progress: Callable[[Summary], None]) -> None:
+        with ThreadPoolExecutor(len(supervisors)) as threads:
+            try:
+                jobs = [threads.submit(self._work, supervisor) for supervisor in supervisors]
+                while (state := wait(jobs, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
+                    for job in state.done:
+                        job.result()
+                    with self._changed:
+                        self._ledger.summary.findings = [case.finding for case in self._findings.cases]
+                        on_progress(self._ledger.summary)
+                for job in jobs:
+                    job.result()
+            finally:
+                with self._changed:
+                    self._runs_left = 0
+                    self._changed.notify_all()
+                for supervisor in supervisors:
+                    supervisor.dismiss()
+
+    def _work(self, supervisor: Supervisor) -> None:
+        with suppress(Dismissed):
+            while taken := self._take():
+                source, trial = taken
+                began = time.monotonic()
+                result = self._run(supervisor, source, trial)
+                with self._changed:
+                    self._under_way -= 1
+                    self._changed.notify_all()
+                    source.spent += 0 if self._by_runs else time.monotonic() - began
+                    source.ended(trial, result)
+                    self._ledger.add(source.campaign.scenario.name, result)
+                    self._hasty |= any(breach.by_waiting for breach in result.breaches.values())
+                    cases = self._open_cases(_failures(source, trial, result))
+                while cases:
+                    cases += self._refine(supervisor, cases.pop(0))
+
+    def _take(self) -> tuple[Drawn, Trial] | None:
+        """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
+        with self._changed:
+            while self._runs_left > 0 and time.monotonic() < self._deadline:
+                ranked = sorted(self._sources, key=lambda source: source.spent / source.campaign.scenario.weight)
+                offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
+                source, trial = next((offer for offer in offers if offer[1]), (None, None))
+                if not source or not trial:
+                    if not self._under_way:
+                        break
+                    self._changed.wait()
+                elif not self._by_runs and trial.avoidable and self._findings.avoids(trial.plan):
+                    source.ended(trial, None)
+                else:
+                    source.spent += 1 if self._by_runs else 0.001
+                    self._runs_left -= 1
+                    self._under_way += 1
+                    return source, trial
+        return None
+
+    def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
+        def run(*, hasty: bool) -> Result:
+            deadline = min(self._deadline + _OVERTIME_SECONDS, time.monotonic() + LONGEST_RUN_SECONDS)
+            contract = source.campaign.contract
+            return supervisor.run(Order(trial.plan, contract, deadline, hasty, record=trial.record, keep=trial.record))
+
+        hasty = self._hasty
+        result = run(hasty=hasty)
+        with self._changed:
+            waited = [failure for failure in _failures(source, trial, result) if failure.breach.by_waiting]
+            unconfirmed = hasty and not all(map(self._findings.known, waited))
+            if result.doubt == "starved":
+                self._ledger.add(source.campaign.scenario.name, result)
+        return run(hasty=False) if unconfirmed or result.doubt == "starved" else result
+
+    def _open_cases(self, failures: list[Failure]) -> list[Case]:
+        return list(filter(None, map(self._findings.add, failures)))
+
+    def _refine(self, supervisor: Supervisor, case: Case) -> list[Case]:
+        """Returns the further cases that show once this one's cause is known."""
+        refiner = Refiner(case.failure, supervisor.run, self._refining_seconds, self._deadline)
+        with suppress(Enough):
+            refiner.shrink()
+        with self._changed:
+            further = self._open_cases(self._findings.shrunk(case, refiner.failure, fully=refiner.shrunk))
+            merged = case not in self._findings.cases
+        if not merged:
+            with suppress(Enough):
+                refiner.count_replays()
+            with self._changed:
+                self._findings.replayed(case, refiner.replays)
+        return further
+
+
+def _failures(source: Drawn, trial: Trial, result: Result) -> list[Failure]:
+    return [Failure(source.campaign, trial.plan, name, result) for name in result.findings]

@@ -1,0 +1,120 @@
+"""Groups failures by cause, so that one cause is one finding and a frequent one cannot crowd out the others.
+
+Two failures have one cause if their symptom is the same and the second plan has all that the first still had when it
+was shrunk.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from forkcheck.model import features
+from forkcheck.model.plan import Plan
+from forkcheck.model.summary import Finding, Rate
+from forkcheck.report.folder import Folder
+from forkcheck.report.story import finding_of
+from forkcheck.search.refine import Failure
+
+_MOST_PER_SYMPTOM = 6
+_HABIT_HITS = 3
+_ONE_IN = 8
+
+
+@dataclass(eq=False)
+class Case:
+    failure: Failure
+    finding: Finding
+    sites: set[str]
+    refining: bool = True
+    parked: list[Failure] = field(default_factory=list)
+
+    @property
+    def causes(self) -> frozenset[str]:
+        return frozenset(self.finding.causes)
+
+    def has_symptom(self, failure: Failure) -> bool:
+        return (self.failure.invariant, self.failure.breach.kind) == (failure.invariant, failure.breach.kind)
+
+    def explains(self, failure: Failure) -> bool:
+        """Until it is shrunk, nobody knows which parts of its plan matter, so the symptom has to do."""
+        causes = features.causes(failure.plan)
+        same = self.has_symptom(failure) and failure.breach.site in self.sites
+        return same and (not self.finding.shrunk or self.causes <= causes)
+
+
+class Findings:
+    """It is used under the search's lock."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.cases: list[Case] = []
+        self._folder = folder
+        self._tries: Counter[object] = Counter()
+        self._hits: Counter[object] = Counter()
+        self._avoided: Counter[object] = Counter()
+
+    def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
+        alike = [case for case in self.cases if case is not besides and case.has_symptom(failure)]
+        crowded = alike[-1] if len(alike) >= _MOST_PER_SYMPTOM else None
+        return next((case for case in sorted(alike, key=lambda case: case.refining) if case.explains(failure)), crowded)
+
+    def add(self, failure: Failure) -> Case | None:
+        """Returns a new case, already saved, which the caller is to refine."""
+        if case := self.known(failure):
+            case.finding.runs += 1
+            self._hits[self._habit(case, failure.plan)] += 1
+            if case.refining:
+                case.parked.append(failure)
+            return None
+        case = Case(failure, finding_of(failure.plan, failure.invariant, failure.result), {failure.breach.site})
+        case.finding.scenario = failure.campaign.scenario.name
+        self.cases.append(case)
+        self._save(case)
+        return case
+
+    def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:
+        """Returns the failures that were counted under the case and may have another cause after all."""
+        parked, earlier = case.parked, case.finding
+        case.parked, case.refining, case.failure = [], False, failure
+        case.sites.add(failure.breach.site)
+        finding = case.finding = finding_of(failure.plan, failure.invariant, failure.result)
+        finding.scenario, finding.runs, finding.shrunk = earlier.scenario, earlier.runs - len(parked), fully
+        finding.replay, finding.history = earlier.replay, earlier.history
+        twin = self.known(failure, besides=case)
+        if twin and not twin.refining and (twin.finding.shrunk or not fully):
+            self._merge(case, into=twin)
+        else:
+            self._save(case)
+            for other in [other for other in self.cases if other is not case and not other.refining]:
+                if fully and case.explains(other.failure):
+                    self._merge(other, into=case)
+        return parked
+
+    def replayed(self, case: Case, replays: Rate) -> None:
+        if case in self.cases:
+            case.finding.replays = replays
+            self._save(case)
+
+    def _merge(self, case: Case, *, into: Case) -> None:
+        into.finding.runs += case.finding.runs
+        into.sites |= case.sites
+        self.cases.remove(case)
+        self._folder.discard(case.finding)
+
+    def _save(self, case: Case) -> None:
+        failure = case.failure
+        self._folder.save(case.finding, failure.plan, failure.campaign.overrides, failure.result.history)
+
+    def avoids(self, plan: Plan) -> bool:
+        """Whether to pass over a plan, since most of its like have only shown a known finding again."""
+        causes = features.causes(plan)
+        habits = [self._habit(case, plan) for case in self.cases if case.causes and case.causes <= causes]
+        for habit in habits:
+            if self._hits[habit] >= _HABIT_HITS and 2 * self._hits[habit] > self._tries[habit]:
+                self._avoided[habit] += 1
+                if self._avoided[habit] % _ONE_IN:
+                    return True
+        self._tries.update(habits)
+        return False
+
+    @staticmethod
+    def _habit(case: Case, plan: Plan) -> object:
+        return case, frozenset(fault.phase for fault in plan.faults if fault.victim != "owner")

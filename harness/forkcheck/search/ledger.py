@@ -1,0 +1,63 @@
+"""Adds up the results of runs into a summary."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable
+from importlib.metadata import version
+
+from forkcheck.model.contract import Subject
+from forkcheck.model.summary import Summary, Tally
+from forkcheck.model.verdict import INVARIANTS, Invariant, Result
+
+
+class Ledger:
+    def __init__(self, command: str, subject: Subject, seed: int | None, began: float) -> None:
+        system = os.uname()
+        host = {
+            "forkcheck": version("forkcheck"),
+            "kernel": f"{system.release} {system.machine}",
+            "observation": "ptrace",
+        }
+        tallies = {name: Tally() for name in INVARIANTS}
+        self.summary = Summary(command=command, subject=subject, seed=seed, invariants=tallies, host=host)
+        self._began = began
+
+    def add(self, scenario: str, result: Result) -> None:
+        summary = self.summary
+        if result.doubt:
+            _count(summary.doubts, [result.doubt])
+        if result.doubt == "out of time" and not result.breaches:
+            return
+        summary.runs += 1
+        summary.failed_runs += bool(result.breaches)
+        _count(summary.scenarios, [scenario])
+        _count(summary.exercised, result.exercised)
+        for name, verdict in result.verdicts.items():
+            tally = summary.invariants[name]
+            tally.passed += verdict.status == "pass"
+            tally.failed += verdict.status == "fail"
+            tally.inconclusive += verdict.status == "inconclusive"
+            _count(tally.exercised, verdict.exercised)
+            if tally.failed or tally.passed:
+                tally.verdict = "fail" if tally.failed else "pass"
+            elif tally.inconclusive:
+                tally.verdict = "inconclusive"
+
+    def close(self, targets: Iterable[Invariant], reasons: list[str]) -> Summary:
+        """`reasons` are further grounds on which a search without failures is no pass."""
+        summary = self.summary
+        summary.seconds = round(time.monotonic() - self._began, 3)
+        summary.exercised = dict(sorted(summary.exercised.items()))
+        if unproven := [name for name in INVARIANTS if name in targets and summary.invariants[name].verdict != "pass"]:
+            reasons = [*reasons, f"no run had a fair chance to break {', '.join(unproven)}"]
+        if summary.doubts.get("stalled"):
+            reasons = [*reasons, "the time ran out while a run stood still, which may be a hang: allow more time"]
+        summary.verdict = "fail" if summary.failed_runs else "inconclusive" if reasons else "pass"
+        summary.reasons = [] if summary.failed_runs else reasons
+        return summary
+
+
+def _count(counts: dict[str, int], more: Iterable[str] | dict[str, int]) -> None:
+    for name, count in Counter(more).items():
+        counts[name] = counts.get(name, 0) + count

@@ -1,0 +1,99 @@
+"""Draws batches of tasks, and the calls between them."""
+
+from typing import Any
+
+from forkcheck.model.plan import Cancel, Collect, Pause, Step, Submit, Task
+from forkcheck.model.units import Span
+from forkcheck.search.campaign import Campaign
+from forkcheck.search.choices import Dice
+
+_EDGES = [edge + offset for edge in (4096, 16384, 65536, 212992, 2**20) for offset in (-200, 0, 200)]
+"""Sizes about which pools change their ways: an atomic write, a joined header, a pipe, a socket's buffer."""
+
+# What a batch may cost, unless the scenario's lower bounds demand more.
+_BATCH_BYTES = 12_000_000
+_BATCH_MS = 40
+_FORK_MS = 4
+_TIMED = ("sleep", "burn", "subprocess", "slow-pickle", "ignore-term")
+_FORKING = ("subprocess", "daemon", "nested")
+
+
+class Loads:
+    """Each plan has only some of the kinds and uses, since one can hide another (swarm testing)."""
+
+    def __init__(self, dice: Dice, campaign: Campaign, workers: int, options: dict[str, Any]) -> None:
+        self._dice = dice
+        self._load = campaign.scenario.load
+        self._workers = workers
+        self._optioned = bool(options)
+        kinds = campaign.task_kinds
+        self._kinds = [dice.pick(kinds), *dice.some(kinds, min(40, 150 // len(kinds)))]
+        self._heavy = dice.chance(50)
+        self.uses = set(dice.some(campaign.uses, dice.pick([15, 30, 50])))
+
+    def wants(self, use: str, percent: int = 70) -> bool:
+        return use in self.uses and self._dice.chance(percent)
+
+    def task(self, kind: Any = None) -> Task:
+        dice = self._dice
+        kind = kind or dice.pick(self._kinds)
+        return Task(kind, dice.scaled(self._load.duration, 1) if kind in _TIMED else 0, self._size(), self._size())
+
+    def _size(self) -> int:
+        dice, span = self._dice, self._load.payload
+        if not self._heavy or dice.chance(30):
+            return span.low
+        edges = [edge for edge in _EDGES if span.low <= edge <= span.high]
+        return dice.pick([*edges, span.high]) if dice.chance(60) else dice.scaled(span, 0.5)
+
+    def batch(self, tasks: tuple[Task, ...] = (), count: int = 0) -> Submit:
+        dice, span = self._dice, self._load.tasks
+        tasks = tasks or tuple(self.task() for _ in range(dice.between(1, 3)))
+        gap_ms = dice.scaled(self._load.gap, 1) if dice.chance(25) else self._load.gap.low
+        count = count or dice.scaled(
+            Span(span.low, max(span.low, min(span.high, self._affordable(tasks, gap_ms)))), 0.7
+        )
+        if maps := [via for via in ("map", "imap", "imap-unordered") if self.wants(via, 60)]:
+            via: Any = dice.pick(maps)
+            return Submit(count, tasks, via, chunk=dice.scaled(Span(1, count)) if self.wants("chunks") else None)
+        callback: Any = "none"
+        if self.wants("raising-callback") and count < 100:
+            callback = "raises"
+        elif self.wants("callback"):
+            callback = "slow" if count < 16 and dice.keep() else "quick"
+        threads = dice.between(2, 4) if self.wants("threads") else 1
+        return Submit(count, tasks, threads=threads, gap_ms=gap_ms, callback=callback)
+
+    def _affordable(self, tasks: tuple[Task, ...], gap_ms: int) -> int:
+        size = max(task.argument_bytes + task.result_bytes for task in tasks)
+        parallel = {"sleep": self._workers, "ignore-term": self._workers}
+        cost_ms = max(
+            task.duration_ms / parallel.get(task.kind, 1) + _FORK_MS * (task.kind in _FORKING) for task in tasks
+        )
+        # An option may well mean a fresh process for each task.
+        cost_ms += gap_ms + (_FORK_MS if self._optioned else 0)
+        return int(min(_BATCH_BYTES / max(size, 1), _BATCH_MS / max(cost_ms, 1e-6)))
+
+    def pause(self) -> list[Step]:
+        duration_ms = self._dice.scaled(self._load.pause, 1) if self._dice.chance(30) else self._load.pause.low
+        return [Pause(duration_ms)] if duration_ms else []
+
+    def collect(self) -> Collect:
+        ways: list[Any] = [how for how in ("result-timeout", "wait", "as-completed") if self.wants(how)]
+        return Collect(self._dice.pick(ways or ["result"]))
+
+    def steps(self, batches: list[Submit]) -> list[Step]:
+        dice = self._dice
+        steps: list[Step] = []
+        for batch in batches:
+            steps += [batch, *self.pause()]
+            if batch.via == "submit" and self.wants("cancel"):
+                steps.append(Cancel(dice.pick([1, 2, batch.count])))
+            elif batch.via == "submit" and self.wants("stop", 30):
+                steps.append(Cancel(dice.between(1, 3), running=True))
+            if dice.chance(40):
+                steps += [self.collect(), *self.pause()]
+        return steps
+
+    def endless(self, kinds: list[Any]) -> Submit:
+        return Submit(self._dice.between(1, min(self._workers, 4)), (Task(self._dice.pick(kinds)),))

@@ -1,0 +1,85 @@
+"""The fault points of a recorded run, each with its phase."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from forkcheck.model.faults import Actor, Anchor, Phase, Point, Role
+from forkcheck.model.history import History, Syscall
+from forkcheck.model.plan import Exit, Open, Shutdown
+from forkcheck.model.tree import Node, Tree
+
+_MOST_FROM_OWN_EVENT = 4
+_MOST_FROM_SHARED_EVENT = 10
+"""Later calls of a family repeat the earlier ones, and their number varies from run to run."""
+_PIPE_BYTES = 65536
+_CARRYING = ("read", "write")
+
+
+class Spot(NamedTuple):
+    role: Role
+    phase: Phase
+    anchor: Anchor
+    point: Point
+
+
+def spots_in(history: History) -> list[Spot]:
+    """Workers and tasks repeat each other, so only the first of a kind counts."""
+    tree = Tree.of(history)
+    segments: defaultdict[tuple[int, int, Anchor], list[Syscall]] = defaultdict(list)
+    for call in history.all(Syscall):
+        segments[call.process, call.thread, call.anchor].append(call)
+    first_task = min(history.started.at.items, default=history.end)
+    spots: dict[object, Spot] = {}
+    for calls in segments.values():
+        node = tree.nodes[calls[0].process]
+        for spot in _spots(history, node, calls, first_task) if node.role != "subprocess" else ():
+            anchor, point = spot.anchor, spot.point
+            who = (node.born > first_task) if node.role == "worker" else node.number
+            kind = (spot.role, spot.phase, who, calls[0].thread, anchor.event, anchor.step)
+            spots.setdefault((*kind, point.syscall, point.nth, point.side), spot)
+    return list(spots.values())
+
+
+def _spots(history: History, node: Node, calls: list[Syscall], first_task: int) -> Iterator[Spot]:
+    for position, call in enumerate(calls):
+        if call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
+            continue
+        actor = None if call.own else Actor(node.role, call.process, call.thread)
+        phase = _phase(history, node, calls, position, first_task)
+        yield Spot(node.role, phase, call.anchor, Point(call.side, call.family, call.nth, actor))
+        if call.family in _CARRYING and call.result > _PIPE_BYTES:
+            yield Spot(node.role, phase, call.anchor, Point("during", call.family, call.nth, actor))
+
+
+def _phase(history: History, node: Node, calls: list[Syscall], position: int, first_task: int) -> Phase:
+    """For the owner and helpers, it is the phase of the worker at the other end."""
+    call = calls[position]
+    anchor, step = call.anchor, history.plan.steps[call.anchor.step]
+    if anchor.event == "task-start":
+        return "running"
+    if isinstance(step, Shutdown | Exit):
+        return "shutting down"
+    if node.role == "worker":
+        return _worker_phase(calls, position)
+    if call.family in ("fork", "thread", "exec", "pipe", "setup", "sigaction") or (call.own and isinstance(step, Open)):
+        return "starting"
+    if call.family in _CARRYING:
+        return "receiving" if call.family == "write" else "replying"
+    if call.family in ("wait", "kill", "close", "exit"):
+        return "retiring" if call.at > first_task else "starting"
+    return "idle"
+
+
+def _worker_phase(calls: list[Syscall], position: int) -> Phase:
+    """Between two tasks a worker replies up to its last write, and is idle until it has read something."""
+    born = calls[0].anchor.event == "birth"
+    last_write = max((index for index, call in enumerate(calls) if call.family == "write"), default=-1)
+    if position <= last_write:
+        return "starting" if born else "replying"
+    since = calls[last_write + 1 : position + 1]
+    if any(call.family == "exit" for call in calls) and not any(call.family in ("read", "poll") for call in since):
+        return "retiring"
+    if any(call.family == "read" and call.result > 0 for call in since):
+        return "receiving"
+    return "starting" if born and calls[position].family not in ("read", "poll", "lock", "accept") else "idle"

@@ -1,0 +1,59 @@
+"""Names the pool to test, and tries it once, so that a wrong pool or option is an error and not a verdict."""
+
+import os
+import shutil
+import sys
+import time
+from typing import Any
+
+from forkcheck.driver.adapters import BUILT_IN
+from forkcheck.model import codec, features
+from forkcheck.model.contract import Contract, Subject
+from forkcheck.model.errors import UsageError, suggest
+from forkcheck.model.history import Born, History, Offered, Returned
+from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.protocol import Order, Target
+
+_PROBE_SECONDS = 60
+
+
+def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> Target:
+    """A pool's module is looked for in the current folder, in `folders`, and where its interpreter looks."""
+    if ":" not in pool and pool not in BUILT_IN:
+        raise UsageError(
+            f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)} Your own is module:name or file.py:name"
+        )
+    source, _, name = pool.rpartition(":")
+    if pool not in BUILT_IN and not (source and name):
+        raise UsageError(f"pool {pool!r} should read module:name or file.py:name")
+    if source.endswith(".py") and not os.path.exists(source):
+        elsewhere = (os.path.join(folder, source) for folder in folders)
+        pool = f"{next(filter(os.path.exists, elsewhere), source)}:{name}"
+    local = [] if pool in BUILT_IN else [os.getcwd(), *folders]
+    if python is None:
+        return Target(pool, sys.executable, [*local, *filter(None, sys.path)])
+    venv_python = os.path.join(python, "bin", "python")
+    if not (found := shutil.which(venv_python if os.path.isdir(python) else python)):
+        raise UsageError(f"there is no Python interpreter at {python}")
+    return Target(pool, os.path.abspath(found), local)
+
+
+def probe(supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any]) -> Subject:
+    """Also learns which uses the pool offers, which for a user's own shows only once it exists."""
+    subject = supervisor.subject
+    plan = Plan(workers, (Open(), Submit(), Collect(), Shutdown(), Exit()), options=options)
+    # Haste is safe here, as no verdict comes of it.
+    for hasty in (True, False):
+        result = supervisor.run(Order(plan, contract, time.monotonic() + _PROBE_SECONDS, hasty=hasty, keep=True))
+        history = codec.decode(result.history, History)
+        if opened := history.first(Returned):
+            break
+    if opened and opened.error:
+        given = "".join(f", {features.option(*item)}" for item in options.items())
+        raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}")
+    if len(history.done) and len(history.all(Born)) == 1:
+        raise UsageError(f"pool {subject.pool} runs its tasks in the calling process, so it is not a process pool")
+    if offered := history.first(Offered):
+        subject.offers = offered.offers
+    return subject

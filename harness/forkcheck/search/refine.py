@@ -1,0 +1,92 @@
+"""Makes a failure small, and measures how often it replays, within a time budget."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from forkcheck.model.plan import Plan
+from forkcheck.model.summary import Rate
+from forkcheck.model.verdict import Breach, Invariant, Result
+from forkcheck.search.campaign import Campaign
+from forkcheck.search.choices import Enough
+from forkcheck.search.shrink import shrink
+from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+
+_REPLAYS = 20
+_SHRINKING_SHARE = 0.65
+_MOST_TRIES = 8
+
+
+@dataclass
+class Failure:
+    campaign: Campaign
+    plan: Plan
+    invariant: Invariant
+    result: Result
+
+    @property
+    def breach(self) -> Breach:
+        return self.result.breaches[self.invariant]
+
+
+class Refiner:
+    def __init__(self, failure: Failure, run: Callable[[Order], Result], seconds: float, deadline: float) -> None:
+        self.failure = failure
+        self.replays = Rate()
+        self.shrunk = False
+        self._run = run
+        self._began = time.monotonic()
+        self._seconds = min(seconds, deadline - self._began)
+        self._deadline = min(deadline, self._began + LONGEST_RUN_SECONDS)
+
+    def _within(self, share: float) -> bool:
+        return time.monotonic() < self._began + share * self._seconds
+
+    def _again(self, plan: Plan, *, hasty: bool = True) -> Failure | None:
+        """The invariant and the symptom are pinned, so that shrinking cannot slip to another bug."""
+        failure = self.failure
+        order = Order(plan, failure.campaign.contract, self._deadline, hasty=hasty and failure.breach.by_waiting)
+        result = self._run(order)
+        if result.doubt in ("out of time", "stalled"):
+            raise Enough
+        breach = result.breaches.get(failure.invariant)
+        same = breach and breach.kind == failure.breach.kind and breach.follows_hang == failure.breach.follows_hang
+        return Failure(failure.campaign, plan, failure.invariant, result) if same else None
+
+    def shrink(self) -> None:
+        found: dict[int, Failure] = {}
+        tries = self._tries_needed()
+
+        def fails(plan: Plan) -> bool:
+            if not self._within(_SHRINKING_SHARE):
+                raise Enough
+            failure = next(filter(None, (self._again(plan) for _ in range(tries))), None)
+            # A failure that replays every time is not traded for a smaller one that is a matter of luck.
+            if not failure or (tries == 1 and not failure.breach.by_waiting and not self._again(plan)):
+                return False
+            found[id(plan)] = failure
+            return True
+
+        if tries:
+            smallest = found.get(id(shrink(self.failure.plan, self.failure.campaign.options, fails)))
+            complete = self._within(_SHRINKING_SHARE)
+            # A slow pool is not a hung one: what haste found must hold with full patience.
+            confirmed = self._again(smallest.plan, hasty=False) if smallest and smallest.breach.by_waiting else smallest
+            self.failure = confirmed or self.failure
+            self.shrunk = complete and (confirmed is not None or smallest is None)
+
+    def _tries_needed(self) -> int:
+        """How often to run each candidate: more for a rarer failure, and never for one that does not come back."""
+        failed = 0
+        for tried in range(1, 3 * _MOST_TRIES):
+            if not self._within(_SHRINKING_SHARE / 2):
+                break
+            failed += self._again(self.failure.plan) is not None
+            if failed == 2:
+                return 1 if tried == 2 else min(tried, _MOST_TRIES)
+        return _MOST_TRIES if failed else 0
+
+    def count_replays(self) -> None:
+        while self.replays.tried < _REPLAYS and self._within(1):
+            failed = self._again(self.failure.plan) is not None
+            self.replays = Rate(self.replays.failed + failed, self.replays.tried + 1)

@@ -1,0 +1,68 @@
+"""Runs a saved plan again, on its own pool or on another."""
+
+import math
+import time
+from pathlib import Path
+from typing import get_args
+
+from forkcheck.model import codec, features
+from forkcheck.model.contract import Contract, Use
+from forkcheck.model.errors import UsageError
+from forkcheck.model.settings import Settings
+from forkcheck.model.summary import Finding, Rate, Replay
+from forkcheck.model.verdict import Invariant, Result
+from forkcheck.report.folder import Folder
+from forkcheck.report.story import finding_of
+from forkcheck.search.ledger import Ledger
+from forkcheck.search.probe import probe, target_of
+from forkcheck.search.progress import Outcome, Progress
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+
+_MISS_CHANCE = 0.001
+_MOST_RUNS = 200
+
+
+def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
+    """With no number of runs given, it stops at the first failure, and passes only when a miss would be unlikely."""
+    began = time.monotonic()
+    saved = codec.read_json(path, Replay)
+    plan, pool, python = saved.plan, given.pool or saved.pool, given.python or saved.python
+    overrides = (saved.contract if pool == saved.pool else {}) | given.contract
+    folder = Folder(given.out, pool, python, spare=path)
+    runs = given.runs or _runs_to_be_sure(saved.replays)
+    failed: dict[Invariant, tuple[Finding, Result]] = {}
+    reasons = []
+    with Supervisor(target_of(pool, python, (saved.folder,))) as supervisor:
+        contract = codec.convert(supervisor.subject.contract | overrides, Contract, "contract")
+        subject = probe(supervisor, contract, plan.workers, plan.options)
+        used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
+        if lacking := used.intersection(get_args(Use)).difference(subject.offers):
+            raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
+        folder.open()
+        ledger = Ledger("replay", subject, None, began)
+        try:
+            progress.started(ledger.summary, math.inf, runs)
+            while ledger.summary.runs < runs and (given.runs or not failed):
+                result = supervisor.run(Order(plan, contract, time.monotonic() + LONGEST_RUN_SECONDS))
+                ledger.add(path.stem, result)
+                for name in result.findings:
+                    failed.setdefault(name, (finding_of(plan, name, result), result))[0].replays.failed += 1
+                progress.advanced(ledger.summary)
+        except KeyboardInterrupt:
+            reasons.append("the replay was interrupted")
+    summary = ledger.summary
+    for finding, result in failed.values():
+        finding.scenario, finding.runs, finding.replays.tried = path.stem, finding.replays.failed, summary.runs
+        folder.save(finding, plan, overrides, result.history)
+        summary.findings.append(finding)
+    if sum(summary.doubts.values()) >= summary.runs:
+        reasons.append(f"no run went as planned: {', '.join(summary.doubts) or 'there was none'}")
+    ledger.close([saved.invariant], reasons)
+    folder.finish(summary)
+    return Outcome(summary, folder.path)
+
+
+def _runs_to_be_sure(replays: Rate) -> int:
+    rate = (replays.failed + 1) / (replays.tried + 2)
+    return min(math.ceil(math.log(_MISS_CHANCE) / math.log1p(-min(rate, 0.99))), _MOST_RUNS)

@@ -1,0 +1,103 @@
+"""A search from its settings to its summary."""
+
+import math
+import os
+import secrets
+import time
+from contextlib import ExitStack
+from typing import Any, get_args
+
+from forkcheck.model import features
+from forkcheck.model.contract import Use
+from forkcheck.model.errors import UsageError
+from forkcheck.model.faults import FaultKind
+from forkcheck.model.plan import Crash, Poison, Work
+from forkcheck.model.scenario import PoolChoice, Scenario, built_in, load_scenario
+from forkcheck.model.settings import Settings
+from forkcheck.model.summary import Summary
+from forkcheck.report.folder import Folder
+from forkcheck.search.campaign import Campaign
+from forkcheck.search.ledger import Ledger
+from forkcheck.search.probe import probe, target_of
+from forkcheck.search.progress import Outcome, Progress
+from forkcheck.supervisor.client import Supervisor
+
+DEFAULT_SECONDS = 25
+_MOST_DEFAULT_JOBS = 8
+_FAULTS = (*get_args(FaultKind), *get_args(Crash))
+
+
+def search(given: Settings, progress: Progress, *, sweep: bool = False) -> Outcome:
+    """A sweep ends when every point has been tried; any other search, when its time or runs are spent."""
+    began = time.monotonic()
+    project = Settings.of_project()
+    names = ["aimed"] if sweep else given.scenarios or project.scenarios or built_in()
+    scenarios = [load_scenario(name) for name in dict.fromkeys(names)]
+    pool = given.pool or _pool_of(scenarios) or project.pool or "forkpool"
+    # The project's options and contract are about the project's pool.
+    base = project if pool == (project.pool or pool) else PoolChoice()
+    python = given.python or project.python
+    target = target_of(pool, python)
+    seconds, runs = (given.time, given.runs) if given.time or given.runs or sweep else (project.time, project.runs)
+    deadline = began + (seconds or (math.inf if runs or sweep else DEFAULT_SECONDS))
+    seed = next(seed for seed in (given.seed, project.seed, secrets.randbelow(10**9)) if seed is not None)
+    jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
+    folder = Folder(given.out or project.out, pool, python)
+    progress.seeded(seed)
+    with ExitStack() as exits:
+        supervisors = [exits.enter_context(Supervisor(target)) for _ in range(min(jobs, runs or jobs))]
+        # Hypothesis loads while the supervisors warm up.
+        from forkcheck.search.engine import Engine
+        from forkcheck.search.findings import Findings
+        from forkcheck.search.sources import Swept, sources_of
+
+        subject = supervisors[0].subject
+        subject.pool = pool
+        campaigns = [Campaign.of(scenario, subject, [base, scenario, given]) for scenario in scenarios]
+        _probe_all(supervisors[0], campaigns)
+        folder.open()
+        sources = [source for campaign in campaigns for source in sources_of(campaign, seed, endless=not sweep)]
+        ledger, findings = Ledger("sweep" if sweep else "run", subject, seed, began), Findings(folder)
+        reasons = []
+        try:
+            progress.started(ledger.summary, deadline - time.monotonic(), runs)
+            Engine(sources, ledger, findings, deadline, runs).search(supervisors, progress.advanced)
+        except KeyboardInterrupt:
+            reasons.append("the search was interrupted")
+    summary = ledger.summary
+    summary.findings = [case.finding for case in findings.cases]
+    summary.not_exercised = _not_exercised(summary, campaigns)
+    for source in sources:
+        if isinstance(source, Swept):
+            source.sweep.add_coverage(summary.coverage)
+    if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
+        reasons.append("no fault fired")
+    ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
+    folder.finish(summary)
+    return Outcome(summary, folder.path)
+
+
+def _pool_of(scenarios: list[Scenario]) -> str | None:
+    pools = sorted({scenario.pool for scenario in scenarios if scenario.pool})
+    if len(pools) > 1:
+        raise UsageError(f"the scenarios name different pools ({', '.join(pools)}): run them apart, or give a pool")
+    return pools[0] if pools else None
+
+
+def _probe_all(supervisor: Supervisor, campaigns: list[Campaign]) -> None:
+    """Try each value of each option that the user gave."""
+    tried: list[dict[str, Any]] = []
+    for campaign in campaigns:
+        first = {name: values[0] for name, values in campaign.options.items()}
+        others = (first | {name: value} for name, values in campaign.options.items() for value in values[1:])
+        for options in (first, *others):
+            if options not in tried:
+                tried.append(options)
+                probe(supervisor, campaign.contract, campaign.scenario.workers.low, options)
+
+
+def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
+    offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
+    options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
+    known = dict.fromkeys([*_FAULTS, *get_args(Use), *get_args(Work), *get_args(Poison), *options])
+    return [name for name in known if name not in summary.exercised]

@@ -1,0 +1,87 @@
+"""Where the next plan comes from: a campaign's draws, or its sweep."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from forkcheck.model import codec
+from forkcheck.model.faults import AIMED
+from forkcheck.model.history import History
+from forkcheck.model.plan import Plan
+from forkcheck.model.verdict import Result
+from forkcheck.search.campaign import Campaign
+from forkcheck.search.plans import plans
+from forkcheck.search.sweep import Shot, Sweep
+from forkcheck.search.workloads import workloads
+
+_SHOTS_PER_DRAWN_WORKLOAD = 150
+
+
+@dataclass(eq=False)
+class Trial:
+    plan: Plan
+    record: bool = False
+    shot: Shot | None = None
+    avoidable: bool = True
+
+
+class Drawn:
+    """An endless source. It is used under the search's lock."""
+
+    def __init__(self, campaign: Campaign, seed: int) -> None:
+        self.campaign = campaign
+        self.spent = 0.0
+        self._plans = plans(campaign, seed)
+
+    def take(self) -> Trial | None:
+        """None if there is nothing to run until other trials have ended."""
+        return Trial(next(self._plans))
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        """With no result, the trial was passed over."""
+
+
+class Swept(Drawn):
+    """Records the fixed workloads and shoots at their points. If `endless`, it goes on to drawn workloads."""
+
+    def __init__(self, campaign: Campaign, seed: int, *, endless: bool) -> None:
+        super().__init__(campaign, seed)
+        self.sweep = Sweep(campaign, seed)
+        self._workloads = deque(workloads(campaign))
+        self._drawn: Iterator[Plan] = plans(campaign, seed, for_sweep=True) if endless else iter(())
+        self._recordings: dict[Trial, Result | None] = {}
+        self._shots = 0
+
+    def take(self) -> Trial | None:
+        if not self._workloads and not self._recordings:
+            self._shots += 1
+            shot = self.sweep.next_shot()
+            if not shot or self._shots % _SHOTS_PER_DRAWN_WORKLOAD == 0:
+                self._workloads.extend(filter(None, [next(self._drawn, None)]))
+            if shot:
+                return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off)
+        if not self._workloads:
+            return None
+        trial = Trial(self._workloads.popleft(), record=True, avoidable=False)
+        self._recordings[trial] = None
+        return trial
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        if trial.shot and result:
+            self.sweep.report(trial.shot, fired=len(result.fired) == len(trial.plan.faults))
+        elif trial.shot:
+            self.sweep.put_off(trial.shot)
+        else:
+            self._recordings[trial] = result
+            # In the order of the workloads, however the jobs finish.
+            while self._recordings and (recorded := self._recordings[first := next(iter(self._recordings))]):
+                del self._recordings[first]
+                # A workload that hangs by itself would hang under every fault as well.
+                if "no-hang" not in recorded.breaches:
+                    self.sweep.learn(codec.decode(recorded.history, History))
+
+
+def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> list[Drawn]:
+    kinds = set(campaign.scenario.faults.kinds)
+    swept: list[Drawn] = [Swept(campaign, seed, endless=endless)] if kinds & AIMED else []
+    return swept + ([Drawn(campaign, seed)] if kinds - AIMED or not kinds else [])

@@ -1,0 +1,36 @@
+"""The small plans whose fault points a sweep records."""
+
+from typing import Any
+
+from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Settle, Shutdown, Step, Submit, Task
+from forkcheck.search.campaign import Campaign
+
+_WORKERS = 2
+_LARGE_BYTES = 300_000
+
+
+def workloads(campaign: Campaign) -> list[Plan]:
+    span = campaign.scenario.workers
+    workers = min(max(_WORKERS, span.low), span.high)
+    given = {name: values[0] for name, values in campaign.options.items()}
+    small = Submit(2 * workers + 1)
+    large = Submit(workers, (Task(argument_bytes=_LARGE_BYTES, result_bytes=_LARGE_BYTES),))
+    slow = Submit(2 * workers, (Task("sleep", 2),))
+    crashing = Submit(workers + 1, (Task("sigkill"), *[Task()] * workers))
+
+    def plan(*steps: Step, options: dict[str, Any] = given) -> Plan:
+        return Plan(workers, (Open(), *steps, Exit()), options=options)
+
+    def recovering(batch: Submit, options: dict[str, Any] = given) -> Plan:
+        return plan(batch, Collect(), Settle(), Meet(), Shutdown(), options=options)
+
+    variants = [given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items()]
+    return [
+        recovering(small),
+        recovering(large),
+        plan(slow, Shutdown(), Collect()),
+        *(recovering(small, options) for options in variants if options != given and campaign.allows(options)),
+        recovering(crashing),
+        *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
+        plan(slow),
+    ]

@@ -1,0 +1,86 @@
+"""A handle on a supervisor process."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Self
+
+from forkcheck.model import codec
+from forkcheck.model.contract import Subject
+from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.verdict import Result
+from forkcheck.supervisor.protocol import Order, Reply, Target
+
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from forkcheck.supervisor.server import main; main()"
+
+
+class Dismissed(BaseException):
+    """The supervisor was told to end before it had answered."""
+
+
+class Supervisor:
+    """Starts at once and warms up in the background. One thread gives the orders; any thread may `dismiss` it."""
+
+    def __init__(self, target: Target) -> None:
+        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+            raise UsageError("forkcheck runs only on Linux, on x86-64 or aarch64.")
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOT, *sys.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._dismissed = False
+        self._subject: Subject | None = None
+        self._send(target)
+
+    @property
+    def subject(self) -> Subject:
+        self._subject = self._subject or self._receive().subject
+        assert self._subject
+        return self._subject
+
+    def run(self, order: Order) -> Result:
+        assert self.subject
+        self._send(order)
+        result = self._receive().result
+        assert result
+        return result
+
+    def dismiss(self) -> None:
+        assert self._process.stdin
+        self._dismissed = True
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        assert self._process.stdout
+        self.dismiss()
+        self._process.stdout.close()
+        self._process.wait()
+
+    def _send(self, message: object) -> None:
+        assert self._process.stdin
+        line = codec.encode(message) + b"\n"
+        # Whatever closed the pipe shows when the answer is read.
+        with suppress(BrokenPipeError, ValueError):
+            self._process.stdin.write(line)
+            self._process.stdin.flush()
+
+    def _receive(self) -> Reply:
+        assert self._process.stdout
+        line = self._process.stdout.readline()
+        if self._dismissed:
+            raise Dismissed
+        if not line.endswith(b"\n"):
+            raise HarnessError(f"the supervisor ended with status {self._process.wait()}")
+        reply = codec.decode(line, Reply)
+        if reply.usage_error:
+            raise UsageError(reply.usage_error)
+        if reply.harness_error:
+            raise HarnessError(reply.harness_error)
+        return reply

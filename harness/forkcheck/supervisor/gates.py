@@ -1,0 +1,98 @@
+"""Decides when the tasks of a meeting, or an owner that waits for calm, may go on."""
+
+from typing import Literal
+
+from forkcheck.model.history import Census, Meeting, Parted, Refused, Waiting
+from forkcheck.supervisor.census import CensusTaker
+from forkcheck.supervisor.points import Recorder
+from forkcheck.supervisor.saboteur import QUIET_NS, Saboteur
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.zombies import Zombies
+
+_RESTLESS_SECONDS = 0.1
+"""How long to wait for all threads to sleep at once. A pool that spins never gets there."""
+
+
+class Meetings:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self.current: Meeting | None = None
+        self._outcomes_before = 0
+
+    def begin(self, meeting: Meeting) -> None:
+        self.current = meeting
+        self._outcomes_before = len(self._scene.history.outcomes)
+
+    def refused(self, refusal: Refused) -> None:
+        if self.current and refusal.task >= self.current.first:
+            self.part("spoiled")
+
+    def advance(self) -> None:
+        if not self.current:
+            return
+        if self._together(self.current) >= self.current.count:
+            self.part("met")
+        elif any(
+            task >= self.current.first for task in self._scene.history.outcomes.task.items[self._outcomes_before :]
+        ):
+            self.part("spoiled")
+
+    def part(self, how: Literal["met", "spoiled", "stuck", "waited"]) -> None:
+        if meeting := self.current:
+            self.current = None
+            self._scene.record(Parted(self._scene.now, meeting.first, self._together(meeting), how))
+            self._scene.journal.open_gate(meeting.gate)
+
+    def _together(self, meeting: Meeting) -> int:
+        return sum(task >= meeting.first for task in self._scene.running)
+
+
+class Calm:
+    """Keeps the owner at its gate until the faults are over and their consequences have had their time."""
+
+    def __init__(self, scene: Scene, saboteur: Saboteur, zombies: Zombies, recorder: Recorder | None) -> None:
+        self._scene = scene
+        self._saboteur = saboteur
+        self._zombies = zombies
+        self._recorder = recorder
+        self._census = CensusTaker(scene)
+        self._counted: dict[str, int] = {}
+        self._since = 0.0
+        self.current: Waiting | None = None
+
+    def begin(self, waiting: Waiting) -> None:
+        self.current = waiting
+        self._since = self._scene.fair_seconds
+
+    def advance(self, *, frozen: bool = False) -> None:
+        """`frozen` says that nothing more can happen until the gate opens."""
+        scene, waiting = self._scene, self.current
+        if not waiting or self._saboteur.busy:
+            return
+        if frozen:
+            self._zombies.report("forever")
+        elif not self._is_calm():
+            return
+        if waiting.what == "count":
+            counts = self._census.count()
+            grew = any(count > self._counted.get(what, count) for what, count in counts.items())
+            if grew and not frozen and scene.fair_seconds - self._since < scene.contract.zombie_grace:
+                return
+            self._counted = counts
+            scene.record(Census(scene.now, counts))
+        elif scene.plan.lives > 1:
+            self._census.note_segments()
+        self._saboteur.lapse()
+        if self._recorder:
+            self._recorder.settled()
+        self.current = None
+        scene.progress += 1
+        scene.journal.open_gate(waiting.gate)
+
+    def _is_calm(self) -> bool:
+        scene = self._scene
+        if scene.plan.initializer in ("raises", "dies") and scene.now - scene.last_birth < QUIET_NS:
+            return False
+        if any(process.dead for process in scene.present.values()) or self._zombies.pending():
+            return False
+        return scene.fair_seconds - self._since > _RESTLESS_SECONDS or scene.at_rest()

@@ -1,0 +1,118 @@
+"""Fault points: the system calls of a stepped thread, counted to a fault's point or recorded for a sweep."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from forkcheck.kernel import ptrace, syscalls
+from forkcheck.model.faults import Actor, Anchor, Family, Point
+from forkcheck.model.history import Syscall
+from forkcheck.model.plan import Exit, Shutdown
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.tracer import Thread
+
+_RESTART_RESULTS = range(-516, -511)
+
+
+class Passage(NamedTuple):
+    """A thread enters or leaves a system call."""
+
+    family: Family
+    side: Literal["before", "after"]
+    result: int = 0
+
+
+def passage_of(thread: Thread) -> Passage | None:
+    """Read a system-call stop. A call that the kernel interrupts and restarts counts once."""
+    call = ptrace.current_syscall(thread.tid)
+    if isinstance(call, ptrace.Entry):
+        if call.name != "restart_syscall":
+            thread.call = syscalls.family_of(thread.tid, *call)
+        if thread.call is None:
+            return None
+        again, thread.restarting = thread.restarting, False
+        return None if again else Passage(thread.call, "before")
+    if thread.forced_result is not None:
+        call, thread.forced_result = thread.forced_result, None
+        ptrace.set_result(thread.tid, call)
+    if call is None or thread.call is None:
+        return None
+    thread.restarting = call in _RESTART_RESULTS
+    return None if thread.restarting else Passage(thread.call, "after", call)
+
+
+def is_actor(thread: Thread, actor: Actor) -> bool:
+    return (thread.process.number, thread.number) == (actor.process, actor.thread)
+
+
+@dataclass
+class Countdown:
+    """Counts the calls from a fault's anchor to its point."""
+
+    point: Point
+    origin: Thread | None
+    seen: int = 0
+
+    def concerns(self, thread: Thread) -> bool:
+        return is_actor(thread, self.point.actor) if self.point.actor else thread is self.origin
+
+    def reached(self, thread: Thread, passage: Passage) -> bool:
+        point = self.point
+        if passage.family != point.syscall or not self.concerns(thread):
+            return False
+        self.seen += passage.side == ("after" if point.side == "after" else "before")
+        if self.seen != point.nth:
+            return False
+        if point.side == "during" and passage.side == "before":
+            ptrace.interrupt(thread.tid)
+            return False
+        return True
+
+
+@dataclass
+class _Segment:
+    anchor: Anchor
+    own: bool
+    seen: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+class Recorder:
+    """Names each system call of a run as a fault would aim at it.
+
+    A thread's calls count from its own latest event. Which worker is idle at a shutdown does not depend on the tasks,
+    so from there on all threads count from the owner's call.
+    """
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._segments: dict[Thread, _Segment] = {}
+        self._shared: Anchor | None = Anchor("birth")
+
+    def called(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
+        anchor = Anchor(event, step)
+        if event == "call" and isinstance(self._scene.plan.steps[step], Shutdown | Exit):
+            self._shared = anchor
+            self._segments.clear()
+        if thread and self._shared:
+            self._segments[thread] = _Segment(anchor, own=True)
+
+    def task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
+        if thread and (place := self._scene.plan.locate(task)):
+            self._segments[thread] = _Segment(Anchor(event, *place), own=True)
+
+    def settled(self) -> None:
+        """Faults lapse here, so no call is a point until the shutdown."""
+        self._shared = None
+
+    def passed(self, thread: Thread, passage: Passage) -> None:
+        scene, process = self._scene, thread.process.number
+        if self._shared is None or process is None:
+            return
+        segment = self._segments.setdefault(thread, _Segment(self._shared, own=False))
+        family, side, result = passage
+        segment.seen[family, side] += 1
+        nth = segment.seen[family, side]
+        # Not through `record`: a thread that polls makes no progress.
+        scene.history.events.append(
+            Syscall(scene.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)
+        )

@@ -1,0 +1,38 @@
+"""What a supervisor is told, a line of JSON at a time, and what it answers."""
+
+from forkcheck.model.codec import Data, Value
+from forkcheck.model.contract import Contract, Subject
+from forkcheck.model.plan import Plan
+from forkcheck.model.verdict import Result
+
+LONGEST_RUN_SECONDS = 3600
+
+
+class Target(Value, frozen=True):
+    """The pool to test, and the interpreter and import path to test it in. It is the first line."""
+
+    pool: str
+    python: str
+    path: list[str]
+
+
+class Order(Value, frozen=True):
+    """One run. The history is sent back if the run fails or `keep` is set.
+
+    `deadline` is on the monotonic clock. `hasty` cuts the patience with a stalled run to a tenth. `record` puts
+    every fault point into the history.
+    """
+
+    plan: Plan
+    contract: Contract
+    deadline: float
+    hasty: bool = False
+    record: bool = False
+    keep: bool = False
+
+
+class Reply(Data):
+    subject: Subject | None = None
+    result: Result | None = None
+    usage_error: str = ""
+    harness_error: str = ""

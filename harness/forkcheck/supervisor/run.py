@@ -1,0 +1,175 @@
+"""One run, from the owner's birth until nothing of it is left."""
+
+import os
+import signal
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from forkcheck.kernel import procfs
+from forkcheck.model import history as events
+from forkcheck.model.history import NOBODY, Cut, Event, History
+from forkcheck.model.plan import Shutdown
+from forkcheck.supervisor.gates import Calm, Meetings
+from forkcheck.supervisor.intake import Intake
+from forkcheck.supervisor.points import Recorder, passage_of
+from forkcheck.supervisor.protocol import Order
+from forkcheck.supervisor.saboteur import Saboteur
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.template import Template
+from forkcheck.supervisor.tracer import Process, Thread, Tracer
+from forkcheck.supervisor.watchdog import TICK_NS, Watchdog
+from forkcheck.supervisor.zombies import Zombies
+
+_CALM_POLL_SECONDS = 0.0005
+
+
+class Run:
+    """The tracer's observer for as long as the run lasts."""
+
+    def __init__(self, tracer: Tracer, template: Template, order: Order) -> None:
+        self._order = order
+        self._template = template
+        scene = self._scene = Scene(tracer, order.plan, order.contract)
+        self._intake = Intake(scene, self._on_event, self._on_task)
+        self._saboteur = Saboteur(scene)
+        self._recorder = Recorder(scene) if order.record else None
+        self._zombies = Zombies(scene)
+        self._meetings = Meetings(scene)
+        self._calm = Calm(scene, self._saboteur, self._zombies, self._recorder)
+        self._watchdog = Watchdog(scene, self._saboteur, self._zombies, self._meetings, self._calm, hasty=order.hasty)
+        self._most_alive = order.contract.most_alive(order.plan.workers)
+        self._attempts = order.contract.retries_under(order.plan.options) + 3
+
+    def perform(self, still_wanted: Callable[[], None]) -> History:
+        """`still_wanted` raises when nobody waits for the run any more."""
+        scene = self._scene
+        scene.tracer.observer = self
+        try:
+            self._template.start_owner(scene, None if self._recorder else self._saboteur.anchors)
+            while not scene.over and (scene.present or not scene.tree.nodes):
+                self._turn()
+                still_wanted()
+            scene.history.end = scene.now
+            scene.history.output = scene.history.output or scene.output.text()
+        finally:
+            self._clean_up()
+        scene.history.events.sort(key=lambda event: event.at)
+        return scene.history
+
+    def _turn(self) -> None:
+        scene = self._scene
+        longest = _CALM_POLL_SECONDS if self._calm.current else TICK_NS / 1e9
+        scene.tracer.poll(min(longest, self._saboteur.seconds_to_next))
+        self._template.require_alive()
+        self._saboteur.advance()
+        self._meetings.advance()
+        self._calm.advance()
+        self._watchdog.advance()
+        if len(scene.history.started) > 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced)):
+            scene.end_with(Cut(scene.now, "too many starts"))
+        if time.monotonic() > self._order.deadline:
+            scene.end_with(Cut(scene.now, "stalled" if self._watchdog.suspicious else "out of time"))
+
+    def _clean_up(self) -> None:
+        scene = self._scene
+        scene.over = True
+        for process in scene.present.values():
+            process.send(signal.SIGKILL)
+        while scene.present:
+            scene.tracer.poll(0.1)
+        scene.tracer.poll(0)
+        scene.tracer.forget_run()
+        scene.close()
+
+    def catch_up(self, now: int) -> None:
+        self._scene.now = now - self._scene.origin
+        if not self._scene.over:
+            self._intake.drain()
+
+    def crowded(self, births: int) -> bool:
+        return len(self._scene.present) - 1 + births > self._most_alive
+
+    def born(self, thread: Thread, parent: Process | None) -> None:
+        scene, process = self._scene, thread.process
+        if thread.number:
+            return
+        if not self._belongs(process, parent):
+            process.send(signal.SIGKILL)
+            return
+        number = process.number = max(len(scene.tree.nodes), max(scene.present, default=-1) + 1)
+        scene.present[number] = process
+        if scene.over:
+            process.send(signal.SIGKILL)
+            return
+        scene.last_birth = scene.now
+        parent_number = NOBODY if parent is None or parent.number is None else parent.number
+        scene.record(events.Born(scene.now, number, parent_number, process.pid))
+        self._saboteur.born(number, process)
+        if len(scene.present) > 4 * self._most_alive + 128:
+            scene.end_with(Cut(scene.now, "too many processes"))
+
+    def _belongs(self, process: Process, parent: Process | None) -> bool:
+        """A child whose parent was killed in the middle of a fork may first show up in a later run."""
+        stat = None if parent else procfs.stat_of(process.pid)
+        known = (node.pid for node in self._scene.tree.nodes.values())
+        return not stat or stat.parent != os.getpid() or stat.session in known
+
+    def executed(self, process: Process) -> None:
+        if process.number is not None and not self._scene.over:
+            self._scene.record(events.Executed(self._scene.now, process.number, procfs.command_of(process.pid)))
+
+    def died(self, process: Process) -> None:
+        scene = self._scene
+        if process.number is None or scene.over:
+            return
+        scene.record(events.Died(scene.now, process.number))
+        allowed = scene.tree.stillborn_allowed(len(scene.history.produced))
+        if len(scene.tree.nodes) > allowed and len(scene.tree.stillborn()) > allowed:
+            scene.end_with(Cut(scene.now, "too many respawns"))
+
+    def exited(self, process: Process, status: int) -> None:
+        scene = self._scene
+        if process.number is None:
+            return
+        del scene.present[process.number]
+        if not scene.over:
+            scene.running = {task: worker for task, worker in scene.running.items() if worker != process.number}
+            scene.record(events.Exited(scene.now, process.number, status))
+            self._zombies.add(process.number, process.pid)
+
+    def steps(self, thread: Thread) -> bool:
+        return not self._scene.over and (self._recorder is not None or self._saboteur.steps(thread))
+
+    def at_syscall(self, thread: Thread) -> None:
+        if (passage := passage_of(thread)) and not self._scene.over:
+            self._saboteur.passed(thread, passage)
+            if self._recorder:
+                self._recorder.passed(thread, passage)
+
+    def _on_task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
+        self._saboteur.anchored(event, task, thread)
+        if self._recorder:
+            self._recorder.task(event, task, thread)
+
+    def _on_event(self, event: Event, thread: Thread | None) -> None:
+        match event:
+            case events.Called():
+                self._scene.step = event.step
+                self._on_call("call", event.step, thread)
+            case events.Returned():
+                step = self._scene.plan.steps[event.step]
+                if isinstance(step, Shutdown) and step.waits and not event.error:
+                    self._zombies.report("shutdown")
+                self._on_call("return", event.step, thread)
+            case events.Meeting():
+                self._meetings.begin(event)
+            case events.Refused():
+                self._meetings.refused(event)
+            case events.Waiting():
+                self._calm.begin(event)
+
+    def _on_call(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
+        self._saboteur.anchored(event, step, thread)
+        if self._recorder:
+            self._recorder.called(event, step, thread)

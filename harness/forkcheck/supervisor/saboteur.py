@@ -1,0 +1,191 @@
+"""Fires a plan's faults, each at its moment, and ends every hold and stop that it begins."""
+
+import errno
+import math
+import signal
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import cycle
+
+from forkcheck.kernel import procfs, ptrace
+from forkcheck.model.faults import HARMLESS, Fail, Fault, Hold, Signal, Stillbirth, Storm
+from forkcheck.model.history import OWNER, Ceased, Fired
+from forkcheck.supervisor.points import Countdown, Passage, is_actor
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.tracer import Process, Thread
+
+QUIET_NS = 250_000_000
+"""A pool that has not forked for this long has stopped respawning, or backs off."""
+
+_MS = 1_000_000
+_MOST_SIGNALS_PER_SECOND = 20_000
+"""Over all victims. Each signal is a stop for the tracer to handle, and more would starve the pool."""
+
+Script = Iterator[int]
+"""A fault in progress. It yields the nanoseconds to wait before it goes on."""
+
+
+class Saboteur:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._faults = scene.plan.faults
+        self._unanchored: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        self._countdowns: dict[int, Countdown] = {}
+        self._scripts: dict[Script, int] = {}
+        self._unfired = set(range(len(self._faults)))
+        self._stillbirth: int | None = None
+        for index, fault in enumerate(self._faults):
+            event, step = fault.anchor.event, fault.anchor.step
+            if event == "birth" and fault.point:
+                self._countdowns[index] = Countdown(fault.point, None)
+            else:
+                number = scene.plan.first_tasks[step] + fault.anchor.index if event.startswith("task") else step
+                self._unanchored[event, number].append(index)
+
+    @property
+    def anchors(self) -> list[tuple[str, int]]:
+        """The events at which a thread must wait for the supervisor."""
+        return list(self._unanchored)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._scripts)
+
+    @property
+    def seconds_to_next(self) -> float:
+        return (min(self._scripts.values()) - self._scene.now) / 1e9 if self._scripts else math.inf
+
+    def anchored(self, event: str, number: int, thread: Thread | None) -> None:
+        for index in self._unanchored.pop((event, number), ()):
+            if point := self._faults[index].point:
+                self._countdowns[index] = Countdown(point, thread)
+            elif thread:
+                self._begin(index, thread)
+
+    def steps(self, thread: Thread) -> bool:
+        """A named actor is stepped from its birth: to stop it only at the anchor would cut its blocked call short."""
+        points = (self._faults[index].point for index in self._unfired)
+        return any(point and point.actor and is_actor(thread, point.actor) for point in points) or any(
+            countdown.origin is thread and countdown.concerns(thread) for countdown in self._countdowns.values()
+        )
+
+    def passed(self, thread: Thread, passage: Passage) -> None:
+        for index, countdown in list(self._countdowns.items()):
+            if countdown.reached(thread, passage):
+                del self._countdowns[index]
+                self._begin(index, thread)
+
+    def born(self, number: int, process: Process) -> None:
+        if self._stillbirth is not None and self._scene.tree.nodes[number].role == "worker":
+            self._strike(self._stillbirth, [process], signal.SIGKILL)
+
+    def lapse(self) -> None:
+        """Disarm the faults of the steps so far."""
+        late = {index for index in self._unfired if self._faults[index].anchor.step <= self._scene.step}
+        self._unfired -= late
+        for index in late:
+            self._countdowns.pop(index, None)
+
+    def advance(self) -> None:
+        for script in [script for script, due in self._scripts.items() if due <= self._scene.now]:
+            self._continue(script)
+
+    def _continue(self, script: Script) -> None:
+        if (wait := next(script, None)) is None:
+            self._scripts.pop(script, None)
+        else:
+            self._scripts[script] = self._scene.now + wait
+
+    def _begin(self, index: int, thread: Thread) -> None:
+        if index in self._unfired:
+            self._unfired.remove(index)
+            self._continue(self._script(index, thread))
+
+    def _script(self, index: int, thread: Thread) -> Script:
+        fault = self._faults[index]
+        if fault.delay_ms:
+            yield fault.delay_ms * _MS
+        victims = self._victims(fault, thread.process)
+        if not victims and not isinstance(fault.action, Stillbirth):
+            return
+        match fault.action:
+            case Signal(signal=name) if name in HARMLESS and fault.target == "here":
+                self._strike(index, victims)
+                ptrace.signal_thread(thread.process.pid, thread.tid, name.number)
+            case Signal(signal=name):
+                self._strike(index, victims, name.number)
+            case Fail(error=error):
+                self._strike(index, victims)
+                ptrace.skip_syscall(thread.tid)
+                thread.forced_result = -getattr(errno, error)
+            case Hold(duration_ms=duration_ms):
+                self._strike(index, victims)
+                thread.held = True
+                yield duration_ms * _MS
+                self._scene.tracer.release(thread)
+                self._scene.record(Ceased(self._scene.now, index))
+            case Storm() as storm:
+                yield from self._storm(index, storm, victims)
+            case Stillbirth():
+                yield from self._stillbirths(index, victims)
+
+    def _strike(self, index: int, victims: list[Process], signal_number: int = 0) -> None:
+        scene = self._scene
+        scene.record(Fired(scene.now, index, [victim.number for victim in victims if victim.number is not None]))
+        for victim in victims if signal_number else ():
+            victim.send(signal_number)
+            if signal_number == signal.SIGKILL:
+                scene.tracer.pronounce_dead(victim)
+
+    def _storm(self, index: int, storm: Storm, victims: list[Process]) -> Script:
+        self._strike(index, victims)
+        scene = self._scene
+        numbers = [name.number for name in storm.signals]
+        if stops := {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}.intersection(numbers):
+            numbers.append(signal.SIGCONT)
+        interval = int(1e9 / min(storm.rate, _MOST_SIGNALS_PER_SECOND / len(victims)))
+        due, end, sent = scene.now, scene.now + storm.duration_ms * _MS, 0
+        for turn, number in enumerate(cycle(numbers)):
+            targets = [victim for victim in victims if not victim.dead]
+            if not targets or (turn >= len(numbers) and scene.now >= end):
+                break
+            for victim in targets:
+                victim.send(number)
+            sent += len(targets)
+            due = max(due + interval, scene.now)
+            yield due - scene.now
+        for victim in victims if stops else ():
+            victim.send(signal.SIGCONT)
+        scene.record(Ceased(scene.now, index, sent))
+
+    def _stillbirths(self, index: int, victims: list[Process]) -> Script:
+        scene = self._scene
+        self._strike(index, victims, signal.SIGKILL)
+        self._stillbirth, began = index, scene.now
+        while (wait := max(began, scene.last_birth) + QUIET_NS - scene.now) > 0:
+            yield wait
+        self._stillbirth = None
+        scene.record(Ceased(scene.now, index))
+
+    def _victims(self, fault: Fault, here: Process) -> list[Process]:
+        scene = self._scene
+        if fault.target == "here":
+            # Birth order can differ between runs, and a fault meant for a worker must not strike a helper.
+            fits = here.number is not None and (not fault.lethal or self._may_be(here.number, fault.site))
+            return [here] if fits and not here.dead else []
+        if fault.target == "owner":
+            return list(scene.alive("owner").values())
+        if fault.target == "group":
+            stats = {process: procfs.stat_of(process.pid) for process in scene.present.values() if not process.dead}
+            return [process for process, stat in stats.items() if stat and stat.group == scene.tree.nodes[OWNER].pid]
+        # Before any task has started, a newborn may yet turn out to be a helper.
+        workers = scene.alive("worker") if len(scene.history.started) else {}
+        busy = set(scene.running.values()) if fault.target == "idle-workers" else set()
+        chosen = [process for number, process in workers.items() if number not in busy]
+        start = fault.slot % len(chosen) if chosen else 0
+        return (chosen[start:] + chosen[:start])[: fault.count]
+
+    def _may_be(self, number: int, role: str) -> bool:
+        """A helper looks like a worker until it forks or executes its program."""
+        node = self._scene.tree.nodes[number]
+        return node.role == role or (role == "helper" and node.role == "worker" and not node.ran_task)

@@ -1,0 +1,68 @@
+"""The state of a run in progress, which the parts of the supervisor share."""
+
+import time
+
+from forkcheck.kernel import procfs
+from forkcheck.model.contract import Contract
+from forkcheck.model.faults import Role
+from forkcheck.model.history import OWNER, Cut, Event, History, Orphans, Stall
+from forkcheck.model.plan import Plan
+from forkcheck.model.tree import Tree
+from forkcheck.supervisor.journal import Journal, Output
+from forkcheck.supervisor.tracer import Process, Thread, Tracer
+
+
+class Scene:
+    def __init__(self, tracer: Tracer, plan: Plan, contract: Contract) -> None:
+        self.tracer = tracer
+        self.plan = plan
+        self.contract = contract
+        self.history = History(plan, contract)
+        self.tree = Tree(plan, contract)
+        self.journal = Journal()
+        self.output = Output()
+        self.origin = time.monotonic_ns()
+        self.now = 0
+        self.fair_seconds = 0.0
+        """The time that the pool has had to act in: without stops, holds and waits for a CPU."""
+        self.progress = 0
+        """Grows whenever anything happens."""
+        self.last_birth = 0
+        self.present: dict[int, Process] = {}
+        """The processes that have not exited, by number."""
+        self.running: dict[int, int] = {}
+        """The tasks that have started and not ended, with their processes."""
+        self.step = 0
+        self.over = False
+
+    def record(self, event: Event) -> None:
+        self.history.events.append(event)
+        self.tree.add(event)
+        self.progress += 1
+
+    def end_with(self, event: Cut | Orphans | Stall) -> None:
+        if not self.over:
+            self.record(event)
+            self.over = True
+
+    @property
+    def owner_exited(self) -> bool:
+        return OWNER in self.tree.nodes and OWNER not in self.present
+
+    def alive(self, role: Role) -> dict[int, Process]:
+        return {
+            number: process
+            for number, process in self.present.items()
+            if not process.dead and self.tree.nodes[number].role == role
+        }
+
+    def threads(self) -> list[Thread]:
+        return [thread for thread in self.tracer.threads.values() if thread.process.number is not None]
+
+    def at_rest(self) -> bool:
+        """Whether every thread sleeps just now."""
+        return all((stat := procfs.stat_of(thread.tid)) and stat.state == "S" for thread in self.threads())
+
+    def close(self) -> None:
+        self.journal.close()
+        self.output.close()

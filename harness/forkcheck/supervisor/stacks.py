@@ -1,0 +1,49 @@
+"""Where each thread of a hung run waits: its system call and, for Python, its stack.
+
+The driver has faulthandler print the stack of whichever thread takes a certain signal. That wakes the thread, so it is
+done only when the verdict is in.
+"""
+
+import re
+import time
+from pathlib import PurePath
+
+from forkcheck.driver.journal import STACK_SIGNAL
+from forkcheck.kernel import procfs, ptrace, waits
+from forkcheck.model.history import Stack
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.tracer import Thread
+
+_MOST_STACKS = 12
+_PATIENCE_SECONDS = 1
+_FRAME = re.compile(r'File "(.*)", line \d+ in (.*)')
+
+
+def take_stacks(scene: Scene) -> list[Stack]:
+    threads = sorted(scene.threads(), key=lambda thread: (thread.process.number or 0, thread.number))
+    stacks = [Stack(thread.process.number or 0, thread.number, waits.wait_of(thread.tid).call) for thread in threads]
+    for thread, stack in zip(threads[:_MOST_STACKS], stacks, strict=False):
+        stack.frames = _frames(scene, thread)
+    return stacks
+
+
+def _frames(scene: Scene, thread: Thread) -> list[str]:
+    status, mask = procfs.status_of(thread.tid), procfs.bit(STACK_SIGNAL)
+    if not status or not status.caught & mask & ~status.blocked or thread.tid not in scene.tracer.threads:
+        return []
+    start = scene.output.size
+    ptrace.signal_thread(thread.process.pid, thread.tid, STACK_SIGNAL)
+    deadline, printed = time.monotonic() + _PATIENCE_SECONDS, start
+    while time.monotonic() < deadline:
+        scene.tracer.poll(0.001)
+        stat, status = procfs.stat_of(thread.tid), procfs.status_of(thread.tid)
+        if not stat or not status or (stat.state == "S" and not status.pending) or start < printed == scene.output.size:
+            break
+        printed = scene.output.size
+    return [f"{_short(path)} in {function}" for path, function in _FRAME.findall(scene.output.text_from(start))]
+
+
+def _short(path: str) -> str:
+    """The path from its top package on."""
+    inside = re.search(r".*/(?:site-packages|dist-packages|python3[\d.t]*)/(.*)|.*/((?:forkcheck|forkpool)/.*)", path)
+    return (inside[1] or inside[2]) if inside else PurePath(path).name

@@ -1,0 +1,128 @@
+"""The warm process that has imported the pool, and from which each run's owner is forked."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+
+from forkcheck.model import codec
+from forkcheck.model.contract import Subject
+from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.supervisor.journal import Output
+from forkcheck.supervisor.protocol import Target
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.tracer import Tracer
+
+_IMPORT_SECONDS = 120
+_LENT_PACKAGES = ("forkpool", "cloudpickle", "tblib")
+# It waits for its first line, so that it is traced before it can start anything.
+_BOOT = """\
+import json, sys
+setup = json.loads(sys.stdin.buffer.readline())
+sys.path[:] = setup["first"] + [entry for entry in sys.path if entry not in setup["first"]] + setup["last"]
+from forkcheck.driver.template import serve
+serve(setup["pool"], int(sys.argv[1]))
+"""
+
+
+class Template:
+    def __init__(self, tracer: Tracer, target: Target, exits: ExitStack, still_wanted: Callable[[], None]) -> None:
+        self._tracer = tracer
+        self._target = target
+        self._output = Output()
+        answers, writing_end = os.pipe()
+        try:
+            self._child = subprocess.Popen(
+                [target.python, "-c", _BOOT, str(writing_end)],
+                stdin=subprocess.PIPE,
+                stdout=self._output.descriptor,
+                stderr=subprocess.STDOUT,
+                pass_fds=[writing_end],
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise UsageError(f"cannot run the interpreter {target.python}: {error.strerror}") from None
+        os.close(writing_end)
+        try:
+            self._process = tracer.seize(self._child.pid)
+        except PermissionError:
+            self._child.kill()
+            raise HarnessError(
+                "ptrace is denied here. Run forkcheck outside a debugger, with kernel.yama.ptrace_scope at most 1, "
+                "or in a container that allows ptrace"
+            ) from None
+        exits.callback(self._end)
+        first, last = ([], []) if target.python == sys.executable else _lend_packages(exits)
+        self._send({"pool": target.pool, "first": first + target.path, "last": last})
+        self.subject = self._await_subject(answers, still_wanted)
+
+    def start_owner(self, scene: Scene, marks: list[tuple[str, int]] | None) -> None:
+        """`marks` are the events at which a thread waits for the supervisor; None is all of them."""
+        paths = {"events": scene.journal.path, "output": scene.output.path}
+        plan = scene.plan
+        interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
+        self._send({"plan": plan, "marks": marks, "pool": self._target.pool, "interruptible": interruptible, **paths})
+
+    def require_alive(self) -> None:
+        if self._process.dead:
+            raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
+
+    def _send(self, message: object) -> None:
+        assert self._child.stdin
+        unsent = memoryview(codec.encode(message) + b"\n")
+        # The template may stand at a stop of ours, so a full pipe must not block us.
+        os.set_blocking(self._child.stdin.fileno(), False)
+        while unsent and not self._process.dead:
+            try:
+                unsent = unsent[os.write(self._child.stdin.fileno(), unsent) :]
+            except (BlockingIOError, BrokenPipeError):
+                self._tracer.poll(0.001)
+
+    def _await_subject(self, answers: int, still_wanted: Callable[[], None]) -> Subject:
+        target, deadline = self._target, time.monotonic() + _IMPORT_SECONDS
+        with open(answers, "rb") as pipe:
+            while not select.select([pipe], [], [], 0)[0]:
+                self._tracer.poll(0.002)
+                still_wanted()
+                if time.monotonic() > deadline:
+                    raise UsageError(f"importing pool {target.pool} takes more than {_IMPORT_SECONDS} s")
+            line = pipe.readline()
+        if not line:
+            last_words = "".join(f": {words}" for words in self._output.text().strip().splitlines()[-1:])
+            raise UsageError(
+                f"{target.python} ended while loading pool {target.pool} (it needs Python 3.9+){last_words}"
+            )
+        answer = msgspec.json.decode(line)
+        if "error" in answer:
+            raise UsageError(answer["error"])
+        return codec.convert(answer, Subject, f"the adapter of pool {target.pool}")
+
+    def _end(self) -> None:
+        while self._tracer.processes:
+            for process in self._tracer.processes.values():
+                process.send(signal.SIGKILL)
+            self._tracer.poll(0.1)
+        self._tracer.poll(0)
+
+
+def _lend_packages(exits: ExitStack) -> tuple[list[str], list[str]]:
+    """Let another interpreter import the driver and forkpool, and nothing else of ours that could shadow its own."""
+    root = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="forkcheck-")))
+    first, last = root / "first", root / "last"
+    (first / "forkcheck").mkdir(parents=True)
+    (first / "forkcheck" / "__init__.py").touch()
+    (first / "forkcheck" / "driver").symlink_to(Path(__file__).parents[1] / "driver")
+    last.mkdir()
+    for name in _LENT_PACKAGES:
+        if (spec := find_spec(name)) and spec.origin:
+            (last / name).symlink_to(Path(spec.origin).parent)
+    return [str(first)], [str(last)]
