@@ -1,5 +1,8 @@
 """The command line: a thin layer over `forkcheck.api`, which it imports late so that help is quick."""
 
+import importlib
+import pkgutil
+
 import typer
 
 from forkcheck.cli import commands
@@ -12,10 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(commands.run)
-app.command()(commands.sweep)
-app.command()(commands.replay)
-app.command("list")(commands.list_names)
+for module in pkgutil.iter_modules(commands.__path__):
+    app.command(module.name)(importlib.import_module(f"{commands.__name__}.{module.name}").command)
 
 
 def main() -> None:

@@ -52,6 +52,13 @@ class Adapter:
         """End the task, whether it is queued or running."""
         raise NotImplementedError
 
+    def resize(self, workers: int) -> None:
+        self.pool.resize(workers)
+
+    def reload(self) -> None:
+        """Ask for a new set of workers."""
+        raise NotImplementedError
+
     def wait(self, handles: list[Any]) -> None:
         concurrent.futures.wait(handles)
 

@@ -77,7 +77,8 @@ class Owner:
         options = dict(self._plan["options"])
         if self._plan["initializer"] != "none":
             options["initializer"] = functools.partial(initialize, self._plan["initializer"])
-        self._adapter.open(self._plan["workers"], **options)
+        self._workers: int = self._plan["workers"]
+        self._adapter.open(self._workers, **options)
         self._journal.event("offered", offers=sorted(self._adapter.offers))
 
     def _order(self, number: int, task: dict[str, Any], gate: int = 0) -> Order:
@@ -119,6 +120,22 @@ class Owner:
             if not self._clerk.submit(order, step["callback"], timeout):
                 return
 
+    def _flow(self, step: Step) -> None:
+        from forkcheck.driver.flow import perform_flow
+
+        tasks = itertools.islice(itertools.cycle(step["tasks"]), step["count"])
+        orders = (self._order(next(self._numbers), task) for task in tasks)
+        perform_flow(step, orders, self._adapter, self._clerk, self._journal)
+
+    def _resize(self, step: Step) -> None:
+        self._adapter.resize(step["workers"])
+        self._workers = step["workers"]
+
+    def _reload(self, step: Step) -> None:
+        for _ in range(step["times"]):
+            self._adapter.reload()
+            time.sleep(0.001)
+
     def _pause(self, step: Step) -> None:
         time.sleep(step["duration_ms"] / 1000)
 
@@ -139,7 +156,7 @@ class Owner:
     def _meet(self, step: Step) -> None:
         """A worker that died idle may be noticed only when it is given a task, so each may spoil one attempt."""
         self._clerk.collect()
-        count = self._plan["workers"]
+        count = self._workers
         callback = "quick" if "callback" in self._adapter.offers else "none"
         for _ in range(count + 1):
             first, gate = self._meeting_number, next(self._gates)

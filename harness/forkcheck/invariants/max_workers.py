@@ -1,7 +1,9 @@
 """At no instant are more than N workers alive, beyond the overlap that the contract declares."""
 
+from bisect import bisect_right
+
 from forkcheck.invariants.facts import Facts, listing, moment
-from forkcheck.model.history import OWNER, Cut
+from forkcheck.model.history import OWNER, Called, Cut
 from forkcheck.model.tree import Node
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -13,20 +15,20 @@ def check(facts: Facts) -> Verdict:
     changes += [
         (node.died, 0 if node.died > node.born else 2, node.number) for node in workers if node.died is not None
     ]
+    calls = facts.history.all(Called)
+    rooms = [facts.plan.room_at(position) for position in range(len(facts.plan.steps))]
     alive: set[int] = set()
-    peak: list[int] = []
-    peak_at = 0
+    worst, breach = 0, None
     for at, change, number in sorted(changes):
         if change != 1:
             alive.discard(number)
             continue
         alive.add(number)
-        if len(alive) > len(peak):
-            peak, peak_at = sorted(alive), at
-    breach = None
-    if len(peak) > facts.contract.most_alive(facts.plan.workers):
-        breach = _too_many(facts, [facts.tree.nodes[number] for number in peak], peak_at)
-    elif (cut := facts.history.first(Cut)) and cut.why == "too many processes":
+        called = bisect_right(calls, at, key=lambda call: call.at)
+        size = rooms[calls[called - 1].step if called else 0]
+        if (excess := len(alive) - facts.contract.most_alive(size)) > worst:
+            worst, breach = excess, _too_many(facts, [facts.tree.nodes[each] for each in sorted(alive)], size, at)
+    if not breach and (cut := facts.history.first(Cut)) and cut.why == "too many processes":
         count = sum(node.status is None for node in facts.tree.nodes.values())
         breach = Breach(
             "runaway", f"The pool forks without end: the run was stopped at {count} live processes.", cut.at
@@ -34,8 +36,8 @@ def check(facts: Facts) -> Verdict:
     return Verdict.of(breach, {"worker births": len(workers)})
 
 
-def _too_many(facts: Facts, alive: list[Node], at: int) -> Breach:
-    size, contract = facts.plan.workers, facts.contract
+def _too_many(facts: Facts, alive: list[Node], size: int, at: int) -> Breach:
+    contract = facts.contract
     extra = len(alive) - size
     children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
     first_born = children[contract.helpers : contract.helpers + extra]

@@ -45,7 +45,7 @@ def too_few(facts: Facts, parted: Parted, circumstance: str) -> Breach:
     why = "every thread waits with no timeout" if parted.how == "stuck" else "nothing more happens"
     return Breach(
         "too few at once",
-        f"Of {facts.plan.workers} tasks that wait for each other, {parted.together} ran at once {circumstance}: {why}.",
+        f"Of {parted.count} tasks that wait for each other, {parted.together} ran at once {circumstance}: {why}.",
         parted.at,
         permit=f'patience = "{6 * facts.contract.patience:g}s"' if parted.how == "waited" else "",
         by_waiting=parted.how == "waited",

@@ -9,4 +9,4 @@ def check(facts: Facts) -> Verdict:
     meetings = [parted for parted, after_faults in last_attempts(facts) if not after_faults and parted.how != "spoiled"]
     breach = next((too_few(facts, parted, "in an idle pool") for parted in meetings if parted.how != "met"), None)
     # One task alone always meets.
-    return Verdict.of(breach, {"meetings": len(meetings) if facts.plan.workers > 1 else 0})
+    return Verdict.of(breach, {"meetings": sum(parted.count > 1 for parted in meetings)})

@@ -26,6 +26,8 @@ Use = Literal[
     "threads",
     "initializer",
     "nested",
+    "resize",
+    "reload",
     "shutdown-nowait",
     "shutdown-cancel",
     "shutdown-kill",

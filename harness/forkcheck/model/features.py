@@ -1,7 +1,7 @@
 """Names for what a plan uses, for counts of what was exercised and for telling causes apart."""
 
 from forkcheck.model.faults import Fail, Fault, Hold, Stillbirth
-from forkcheck.model.plan import CRASHES, Cancel, Collect, Exit, Plan, Shutdown, Step, Submit
+from forkcheck.model.plan import CRASHES, Cancel, Collect, Exit, Plan, Reload, Resize, Shutdown, Step, Submit
 
 _PIPE_BYTES = 65536
 
@@ -21,6 +21,8 @@ def of_step(step: Step) -> set[str]:
                 "large-payload": any(max(task.argument_bytes, task.result_bytes) > _PIPE_BYTES for task in step.tasks),
             }
             return {name for name, present in used.items() if present} | step.kinds - CRASHES - {"stubborn"}
+        case Resize() | Reload():
+            return {type(step).__name__.lower()}
         case Cancel():
             return {"stop" if step.running else "cancel"}
         case Collect() if step.how != "result":

@@ -155,9 +155,10 @@ class Meeting(Record):
 
 
 class Parted(Record):
-    """The meeting ended with `together` tasks present."""
+    """The meeting ended with `together` of its `count` tasks present."""
 
     first: int
+    count: int
     together: int
     how: Literal["met", "spoiled", "stuck", "waited"]
 
@@ -173,6 +174,12 @@ class Census(Record):
     """What the owner holds once a pool is dropped and collected."""
 
     counts: dict[str, int]
+
+
+class Gauge(Record):
+    """The resources of the whole tree at one moment."""
+
+    values: dict[str, float]
 
 
 class Stack(Data):
@@ -212,7 +219,7 @@ class Syscall(Record):
 Event = (
     Born | Executed | Named | Died | Exited | Reaped | Zombie | Orphans
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
-    | Fired | Ceased | Census | Stall | Cut | Syscall
+    | Fired | Ceased | Census | Gauge | Stall | Cut | Syscall
 )  # fmt: skip
 R = TypeVar("R", bound=Record)
 
@@ -262,6 +269,8 @@ class History(Data):
     done: Table = field(default_factory=Table)
     outcomes: Table = field(default_factory=Table)
     cancels: Table = field(default_factory=Table)
+    names: list[str] = []
+    """For a watched program, the id that it gave each task."""
     output: str = ""
     end: int = 0
 

@@ -17,6 +17,7 @@ MAX_WORKERS = 256
 MAX_TASKS = 1_000_000
 MAX_PAYLOAD = 256 * 2**20
 
+Workers = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
 Size = Annotated[int, Meta(ge=0, le=MAX_PAYLOAD)]
 Positive = Annotated[int, Meta(ge=1, le=MAX_TASKS)]
 
@@ -71,6 +72,28 @@ class Submit(Call, frozen=True):
         return {task.kind for task in self.tasks[: self.count]}
 
 
+class Flow(Submit, frozen=True):
+    """The tasks of a load experiment: `rate` a second whatever the pool does, or else at most `window` at a time.
+
+    With `job` (file.py:function) and `inputs` (file.py:items), each task is the user's function on one of the items.
+    """
+
+    rate: Annotated[float, Meta(gt=0)] | None = None
+    window: Positive | None = None
+    job: str | None = None
+    inputs: str | None = None
+
+
+class Resize(Call, frozen=True):
+    workers: Workers
+
+
+class Reload(Call, frozen=True):
+    """Ask `times` over, a millisecond apart, for a new set of workers. Each old set may overlap the new."""
+
+    times: Annotated[int, Meta(ge=1, le=100)] = 1
+
+
 class Pause(Call, frozen=True):
     duration_ms: Duration
 
@@ -108,13 +131,13 @@ class Exit(Call, frozen=True):
     how: Literal["return", "exception"] = "return"
 
 
-Step = Open | Submit | Pause | Cancel | Collect | Settle | Meet | Shutdown | Exit
+Step = Open | Submit | Flow | Resize | Reload | Pause | Cancel | Collect | Settle | Meet | Shutdown | Exit
 
 
 class Plan(Value, frozen=True):
     """With several `lives`, all steps but the last are repeated, and the pool is dropped and counted after each."""
 
-    workers: Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
+    workers: Workers
     steps: tuple[Step, ...]
     faults: tuple[Fault, ...] = ()
     options: dict[str, Any] = {}
@@ -127,8 +150,8 @@ class Plan(Value, frozen=True):
         calls = [type(step) for step in self.steps]
         if calls[:1] != [Open] or calls[-1] is not Exit or calls.count(Open) + calls.count(Exit) != 2:
             raise ValueError("the steps must begin with the only open and end with the only exit")
-        if Shutdown in calls and {Submit, Meet} & set(calls[calls.index(Shutdown) :]):
-            raise ValueError("tasks cannot be submitted after a shutdown")
+        if Shutdown in calls and {Submit, Flow, Meet, Resize, Reload} & set(calls[calls.index(Shutdown) :]):
+            raise ValueError("a pool cannot be given work after its shutdown")
         if self.lives > 1 and not next((step.waits for step in self.steps if isinstance(step, Shutdown)), False):
             raise ValueError("each of several lives needs a shutdown that waits")
         if self.task_count > MAX_TASKS:
@@ -181,6 +204,19 @@ class Plan(Value, frozen=True):
             return None
         step = bisect_right(firsts, task % firsts[-1]) - 1
         return step, task % firsts[-1] - firsts[step]
+
+    def size_at(self, position: int) -> int:
+        """How many workers the pool has been asked for by this step."""
+        return [self.workers, *(step.workers for step in self.steps[: position + 1] if isinstance(step, Resize))][-1]
+
+    def room_at(self, position: int) -> int:
+        """How many workers it may have by then. Nothing says how soon a worker that is too many must leave."""
+        reloads = sum(step.times for step in self.steps[: position + 1] if isinstance(step, Reload))
+        return max(map(self.size_at, range(position + 1))) * (1 + reloads)
+
+    @property
+    def room(self) -> int:
+        return self.room_at(len(self.steps) - 1)
 
     def ends_owner(self, fault: Fault) -> bool:
         return fault.victim == "owner" and not HARMLESS.union(self.handlers).issuperset(fault.signals)

@@ -75,6 +75,8 @@ class Summary(Data, kw_only=True):
     scenarios: dict[str, int] = {}
     invariants: dict[Invariant, Tally] = {}
     findings: list[Finding] = []
+    sample: str = ""
+    """The history of a passing run, relative to the report's folder."""
     exercised: dict[str, int] = {}
     not_exercised: list[str] = []
     coverage: dict[Phase, Coverage] = {}

@@ -56,6 +56,7 @@ class Tree:
         self.nodes: dict[int, Node] = {}
         self._plan = plan
         self._contract = contract
+        self._room = plan.room
         self._helpers_due = contract.helpers
         self._helper_command = re.compile("|".join(_PYTHON_HELPERS + contract.helper_commands))
 
@@ -108,4 +109,4 @@ class Tree:
     def stillborn_allowed(self, tasks: int) -> int:
         """The bound on `stillborn`. A pool may also spend one worker on each attempt at a task."""
         attempts = tasks * (1 + self._contract.retries_under(self._plan.options))
-        return self._contract.respawn_limit + 10 * self._plan.workers * self._plan.lives + attempts
+        return self._contract.respawn_limit + 10 * self._room * self._plan.lives + attempts

@@ -15,6 +15,7 @@ from forkcheck.model.summary import Finding, Replay, Summary
 
 _REPORTS = Path("reports")
 _SUMMARY = "summary.json"
+_SAMPLE = "sample.history.json"
 
 
 class Folder:
@@ -59,6 +60,8 @@ class Folder:
             raise UsageError(f"{self.path / _SUMMARY} is not forkcheck's to replace: choose another folder") from None
         for finding in earlier.findings:
             self.discard(finding)
+        if earlier.sample:
+            (self.path / _SAMPLE).unlink(missing_ok=True)
         (self.path / _SUMMARY).unlink()
 
     def save(self, finding: Finding, plan: Plan, contract: dict[str, Any], history: bytes) -> None:
@@ -84,5 +87,8 @@ class Folder:
             for path in paths:
                 path.unlink(missing_ok=True)
 
-    def finish(self, summary: Summary) -> None:
+    def finish(self, summary: Summary, sample: bytes = b"") -> None:
+        if sample:
+            summary.sample = _SAMPLE
+            codec.write_file(self.path / _SAMPLE, sample)
         codec.write_json(self.path / _SUMMARY, summary)

@@ -2,7 +2,21 @@
 
 from forkcheck.model import features
 from forkcheck.model.faults import Actor, Fail, Fault, Hold, Signal, Stillbirth, Storm
-from forkcheck.model.plan import Cancel, Collect, Exit, Meet, Open, Pause, Plan, Settle, Shutdown, Step, Submit, Task
+from forkcheck.model.plan import (
+    Cancel,
+    Collect,
+    Exit,
+    Meet,
+    Open,
+    Pause,
+    Plan,
+    Reload,
+    Resize,
+    Settle,
+    Shutdown,
+    Submit,
+    Task,
+)
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.units import size_text
 from forkcheck.model.verdict import Invariant, Result
@@ -63,19 +77,23 @@ def tell(plan: Plan) -> list[str]:
     for position, step in enumerate(plan.steps):
         if isinstance(step, Exit) and plan.lives > 1:
             lines.append(f"drop the pool, and do all this {plan.lives} times")
-        lines.append(_step(plan, step))
+        lines.append(_step(plan, position))
         lines += [_fault(plan, fault) for fault in plan.faults if fault.anchor.step == position]
     return lines[:-1] if lines[-1] == "exit" else lines
 
 
-def _step(plan: Plan, step: Step) -> str:
-    match step:
+def _step(plan: Plan, position: int) -> str:
+    match step := plan.steps[position]:
         case Open():
             settings = [features.option(*item) for item in plan.options.items()]
             settings += [f"an initializer that {_INITIALIZERS[plan.initializer]}"] if plan.initializer != "none" else []
             return f"start {counted(plan.workers, 'worker')}" + (f" with {', '.join(settings)}" if settings else "")
         case Submit():
             return _batch(step)
+        case Resize():
+            return f"resize to {counted(step.workers, 'worker')}"
+        case Reload():
+            return "reload" + (f" {step.times} times, 1 ms apart" if step.times > 1 else "")
         case Pause():
             return f"pause for {step.duration_ms} ms"
         case Cancel():
@@ -86,7 +104,8 @@ def _step(plan: Plan, step: Step) -> str:
         case Settle():
             return "let the pool come to rest"
         case Meet():
-            return f"run {plan.workers} tasks that wait for each other" if plan.workers > 1 else "run 1 more task"
+            size = plan.size_at(position)
+            return f"run {size} tasks that wait for each other" if size > 1 else "run 1 more task"
         case Shutdown():
             return _SHUTDOWNS[step.mode]
         case Exit():

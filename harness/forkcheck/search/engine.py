@@ -99,7 +99,8 @@ class Engine:
         def run(*, hasty: bool) -> Result:
             deadline = min(self._deadline + _OVERTIME_SECONDS, time.monotonic() + LONGEST_RUN_SECONDS)
             contract = source.campaign.contract
-            return supervisor.run(Order(trial.plan, contract, deadline, hasty, record=trial.record, keep=trial.record))
+            keep = trial.record or self._ledger.wants_sample(trial.plan)
+            return supervisor.run(Order(trial.plan, contract, deadline, hasty, record=trial.record, keep=keep))
 
         hasty = self._hasty
         result = run(hasty=hasty)

@@ -7,8 +7,11 @@ from collections.abc import Iterable
 from importlib.metadata import version
 
 from forkcheck.model.contract import Subject
+from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result
+
+_SAMPLE_TASKS = 200
 
 
 class Ledger:
@@ -21,7 +24,15 @@ class Ledger:
         }
         tallies = {name: Tally() for name in INVARIANTS}
         self.summary = Summary(command=command, subject=subject, seed=seed, invariants=tallies, host=host)
+        self.sample = b""
+        """The history of a passing run, if possible one in which faults fired."""
+        self._sample_has_faults = False
         self._began = began
+
+    def wants_sample(self, plan: Plan) -> bool:
+        return plan.task_count <= _SAMPLE_TASKS and (
+            not self.sample or (bool(plan.faults) and not self._sample_has_faults)
+        )
 
     def add(self, scenario: str, result: Result) -> None:
         summary = self.summary
@@ -29,6 +40,8 @@ class Ledger:
             _count(summary.doubts, [result.doubt])
         if result.doubt == "out of time" and not result.breaches:
             return
+        if result.history and not (result.breaches or result.doubt or self._sample_has_faults):
+            self.sample, self._sample_has_faults = result.history, bool(result.fired)
         summary.runs += 1
         summary.failed_runs += bool(result.breaches)
         _count(summary.scenarios, [scenario])

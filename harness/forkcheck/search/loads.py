@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkcheck.model.plan import Cancel, Collect, Pause, Step, Submit, Task
+from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, Reload, Resize, Step, Submit, Task
 from forkcheck.model.units import Span
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice
@@ -91,6 +91,10 @@ class Loads:
                 steps.append(Cancel(dice.pick([1, 2, batch.count])))
             elif batch.via == "submit" and self.wants("stop", 30):
                 steps.append(Cancel(dice.between(1, 3), running=True))
+            if self.wants("resize", 40):
+                steps.append(Resize(min(max(1, self._workers + dice.pick([-2, -1, 1, 2])), MAX_WORKERS)))
+            if self.wants("reload"):
+                steps.append(Reload(dice.pick([1, 1, 2, 5, 15])))
             if dice.chance(40):
                 steps += [self.collect(), *self.pause()]
         return steps

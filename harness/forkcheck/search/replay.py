@@ -44,7 +44,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         try:
             progress.started(ledger.summary, math.inf, runs)
             while ledger.summary.runs < runs and (given.runs or not failed):
-                result = supervisor.run(Order(plan, contract, time.monotonic() + LONGEST_RUN_SECONDS))
+                deadline = time.monotonic() + LONGEST_RUN_SECONDS
+                result = supervisor.run(Order(plan, contract, deadline, keep=ledger.wants_sample(plan)))
                 ledger.add(path.stem, result)
                 for name in result.findings:
                     failed.setdefault(name, (finding_of(plan, name, result), result))[0].replays.failed += 1
@@ -59,7 +60,7 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     if sum(summary.doubts.values()) >= summary.runs:
         reasons.append(f"no run went as planned: {', '.join(summary.doubts) or 'there was none'}")
     ledger.close([saved.invariant], reasons)
-    folder.finish(summary)
+    folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)
 
 

@@ -73,7 +73,7 @@ def search(given: Settings, progress: Progress, *, sweep: bool = False) -> Outco
     if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
         reasons.append("no fault fired")
     ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
-    folder.finish(summary)
+    folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)
 
 

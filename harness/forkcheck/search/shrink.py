@@ -7,7 +7,21 @@ from msgspec.structs import replace
 
 from forkcheck.model import codec
 from forkcheck.model.faults import Fault, Storm
-from forkcheck.model.plan import FEWEST_LIVES, Collect, Exit, Open, Pause, Plan, Shutdown, Step, Submit, Task
+from forkcheck.model.plan import (
+    FEWEST_LIVES,
+    Collect,
+    Exit,
+    Flow,
+    Open,
+    Pause,
+    Plan,
+    Reload,
+    Resize,
+    Shutdown,
+    Step,
+    Submit,
+    Task,
+)
 from forkcheck.search.choices import Dice, minimize
 
 _COUNTS = (1, 2, 3, 4, 6, 10, 20, 50, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
@@ -66,6 +80,8 @@ def _reduce(dice: Dice, plan: Plan, pinned_options: Collection[str]) -> Plan | N
 
 def _reduce_step(dice: Dice, step: Step) -> Step:
     match step:
+        case Flow():
+            return step
         case Submit():
             count = _at_most(dice, step.count, _COUNTS)
             kept = [len(step.tasks) == 1 or dice.keep() for _ in step.tasks]
@@ -81,6 +97,10 @@ def _reduce_step(dice: Dice, step: Step) -> Step:
                 callback=_or(dice, step.callback, "none"),
                 timeout_ms=_or(dice, step.timeout_ms, None),
             )
+        case Reload():
+            return Reload(_at_most(dice, step.times, _COUNTS))
+        case Resize():
+            return Resize(_at_most(dice, step.workers, _COUNTS))
         case Pause():
             return Pause(_at_most(dice, step.duration_ms, _MILLISECONDS[1:]))
         case Collect() | Shutdown() | Exit():

@@ -40,7 +40,7 @@ class Meetings:
     def part(self, how: Literal["met", "spoiled", "stuck", "waited"]) -> None:
         if meeting := self.current:
             self.current = None
-            self._scene.record(Parted(self._scene.now, meeting.first, self._together(meeting), how))
+            self._scene.record(Parted(self._scene.now, meeting.first, meeting.count, self._together(meeting), how))
             self._scene.journal.open_gate(meeting.gate)
 
     def _together(self, meeting: Meeting) -> int:

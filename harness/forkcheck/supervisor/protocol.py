@@ -20,7 +20,7 @@ class Order(Value, frozen=True):
     """One run. The history is sent back if the run fails or `keep` is set.
 
     `deadline` is on the monotonic clock. `hasty` cuts the patience with a stalled run to a tenth. `record` puts
-    every fault point into the history.
+    every fault point into the history, and `gauge_ms` the resources in use at that interval.
     """
 
     plan: Plan
@@ -29,6 +29,7 @@ class Order(Value, frozen=True):
     hasty: bool = False
     record: bool = False
     keep: bool = False
+    gauge_ms: int = 0
 
 
 class Reply(Data):

@@ -11,6 +11,7 @@ from forkcheck.model import history as events
 from forkcheck.model.history import NOBODY, Cut, Event, History
 from forkcheck.model.plan import Shutdown
 from forkcheck.supervisor.gates import Calm, Meetings
+from forkcheck.supervisor.gauges import Gauges
 from forkcheck.supervisor.intake import Intake
 from forkcheck.supervisor.points import Recorder, passage_of
 from forkcheck.supervisor.protocol import Order
@@ -39,6 +40,8 @@ class Run:
         self._calm = Calm(scene, self._saboteur, self._zombies, self._recorder)
         self._watchdog = Watchdog(scene, self._saboteur, self._zombies, self._meetings, self._calm, hasty=order.hasty)
         self._most_alive = order.contract.most_alive(order.plan.workers)
+        self._most_processes = 4 * order.contract.most_alive(order.plan.room) + 128
+        self._gauges = Gauges(scene, order.gauge_ms) if order.gauge_ms else None
         self._attempts = order.contract.retries_under(order.plan.options) + 3
 
     def perform(self, still_wanted: Callable[[], None]) -> History:
@@ -66,6 +69,8 @@ class Run:
         self._meetings.advance()
         self._calm.advance()
         self._watchdog.advance()
+        if self._gauges:
+            self._gauges.advance()
         if len(scene.history.started) > 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced)):
             scene.end_with(Cut(scene.now, "too many starts"))
         if time.monotonic() > self._order.deadline:
@@ -106,7 +111,7 @@ class Run:
         parent_number = NOBODY if parent is None or parent.number is None else parent.number
         scene.record(events.Born(scene.now, number, parent_number, process.pid))
         self._saboteur.born(number, process)
-        if len(scene.present) > 4 * self._most_alive + 128:
+        if len(scene.present) > self._most_processes:
             scene.end_with(Cut(scene.now, "too many processes"))
 
     def _belongs(self, process: Process, parent: Process | None) -> bool:

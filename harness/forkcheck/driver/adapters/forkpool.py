@@ -19,7 +19,17 @@ class Forkpool(ExecutorAdapter):
     }
     options: ClassVar = {"retries": [1, 100], "max_tasks": [1, 2]}
     offers = ExecutorAdapter.offers | {
-        *("imap", "imap-unordered", "stop", "task-timeout", "initializer", "nested", "shutdown-kill", "kill-stubborn")
+        *(
+            "imap",
+            "imap-unordered",
+            "stop",
+            "task-timeout",
+            "initializer",
+            "nested",
+            "resize",
+            "shutdown-kill",
+            "kill-stubborn",
+        )
     }
 
     def open(self, workers: int, **options: Any) -> None:
