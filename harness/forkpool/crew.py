@@ -51,8 +51,8 @@ class Crew(ABC, Generic[_S]):
         _crews.add(self)
 
     @abstractmethod
-    def equip(self, seat: _S) -> int:
-        """Make the descriptor that the seat's next child gets. May raise OSError."""
+    def equip(self, seat: _S) -> int | None:
+        """Make the descriptor, if any, that the seat's next child gets. May raise OSError."""
 
     @abstractmethod
     def unequip(self, seat: _S) -> None:
@@ -74,9 +74,12 @@ class Crew(ABC, Generic[_S]):
     def on_broken(self, error: BrokenPool) -> None:
         """Children cannot be started."""
 
-    def add(self, seat: _S) -> None:
+    def add(self, seat: _S, delay_seconds: float = 0.0) -> None:
         self.seats[seat.number] = seat
-        self._fill(seat)
+        if delay_seconds:
+            self.set_deadline(seat, delay_seconds)
+        else:
+            self._fill(seat)
 
     def set_deadline(self, seat: _S, seconds: float) -> None:
         seat.deadline = deadline = monotonic() + seconds

@@ -15,6 +15,7 @@ from collections import deque
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from time import monotonic
 from typing import Any, Callable
 
 from . import events, keeper, worker
@@ -31,6 +32,7 @@ from .stream import Stream
 
 _LEASE_SECONDS = 0.005
 _TRIM_SECONDS = 1.0
+_HOLDING_SECONDS = 0.005
 _LEAVING_SECONDS = 5.0  # for an idle worker to flush its output, or a new one to finish its initializer
 
 
@@ -47,7 +49,7 @@ class Dispatcher(Crew[Worker]):
     def __init__(self, size: int, options: Options) -> None:
         self.size = size
         self.backlog = Backlog()
-        self.streams: weakref.WeakSet[Stream] = weakref.WeakSet()
+        self._streams: set[weakref.ref[Stream]] = set()  # unlike a WeakSet, it can be copied while others add
         self.requests: deque[Callable[[], None]] = deque()
         self.refusal: Callable[[], BaseException] | None = None  # set once the pool takes no more work
         self.asleep = False
@@ -57,9 +59,16 @@ class Dispatcher(Crew[Worker]):
         self._numbers = count()
         self._cancelling = self._terminated = self._leaving = False
         self._broken: BrokenPool | None = None
+        began = monotonic()
         super().__init__(partial(worker.serve, options, self._codec))
         self.lane = Lane(self._codec, self.link.wake)
         self._lends = options.task_timeout is None and options.task_allowance == UNLIMITED
+        # Forks are most of a short life. So one worker goes ahead, and the others come when there is work for them
+        # or a few forks' time has passed. An initializer may be slow, and then they had better all begin at once.
+        self._held_back = [] if options.initializer else [Worker(next(self._numbers)) for _ in range(size - 1)]
+        for seat in self._held_back:
+            self.add(seat, _HOLDING_SECONDS + 4 * (monotonic() - began))
+        self.resize(size)
 
     # For any thread.
 
@@ -72,9 +81,12 @@ class Dispatcher(Crew[Worker]):
                 self.link.wake()
                 raise
 
-    def enqueue(self, entry: Task[Any] | Stream) -> None:
-        self.backlog.entries.append(entry)
-        self.wake()
+    def open_stream(self, style: int, function: Any) -> Stream:
+        stream = Stream(style, function, self.backlog.entries, self.wake)
+        self._streams.add(weakref.ref(stream, self._streams.discard))
+        if self.refusal is not None:  # looked at last, so that a stream is either refused or told of the pool's end
+            raise self.refusal()
+        return stream
 
     def request(self, action: Callable[[], None]) -> None:
         self.requests.append(action)
@@ -94,7 +106,6 @@ class Dispatcher(Crew[Worker]):
     def run(self) -> None:
         crash = None
         try:
-            self.resize(self.size)
             while not self.link.gone:
                 self._turn()
         except BaseException as error:
@@ -115,6 +126,8 @@ class Dispatcher(Crew[Worker]):
             self._wind_down()
         while idle and entries:
             self._dispatch()
+        if self._held_back and entries and (len(entries) > 1 or self._busy()):
+            self._start_held_back()
         if closing and not entries:
             self._wind_down()
         lending = idle and self._lends and not closing
@@ -130,6 +143,15 @@ class Dispatcher(Crew[Worker]):
         for event in happened:
             self.handle(*event)
         self.meet_deadlines()
+
+    def _busy(self) -> bool:
+        return any(seat.batch is not None for seat in self.seats.values())
+
+    def _start_held_back(self) -> None:
+        while self._held_back:
+            seat = self._held_back.pop()
+            if not seat.filled:
+                self.set_deadline(seat, 0)
 
     def _end_loan(self, seat: Worker) -> None:
         task = self.lane.take_back()
@@ -219,7 +241,7 @@ class Dispatcher(Crew[Worker]):
             self.backlog.fail_all(self._broken)
         elif self._cancelling:
             self.backlog.cancel_all()
-        if self._leaving or self.backlog.entries or any(seat.batch is not None for seat in self.seats.values()):
+        if self._leaving or self.backlog.entries or self._busy():
             return
         self._leaving = True
         self.resize(0)
@@ -242,7 +264,7 @@ class Dispatcher(Crew[Worker]):
             self.backlog.cancel_all()
         self.backlog.fail_all(error)
         assert self.refusal is not None
-        for stream in list(self.streams.data):  # type: ignore[attr-defined]
+        for stream in self._streams.copy():
             if living := stream():
                 living.end(self.refusal())
         self._idle.clear()

@@ -24,11 +24,12 @@ from . import descendants, events, linux
 
 # A command is (kind, seat, value).
 COMMAND = struct.Struct("iii")
-FORK = 0  # the value is the child's role; a descriptor for the child comes with it
+FORK = 0  # the value is the child's role; a descriptor for the child may come with it
 SIGNAL = 1  # the value is the signal
 FINISH = 2  # leave once all the children have
 
 _DESCRIPTOR = struct.Struct("i")
+_TRUNCATED = int(socket.MSG_CTRUNC)
 _OWNERS_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -115,7 +116,7 @@ class Keeper:
                     self._obey()
 
     def _obey(self) -> None:
-        message, extras, _, _ = self._commands.recvmsg(
+        message, extras, flags, _ = self._commands.recvmsg(
             COMMAND.size, socket.CMSG_LEN(_DESCRIPTOR.size), socket.MSG_CMSG_CLOEXEC
         )
         kind, seat, value = COMMAND.unpack(message)
@@ -125,10 +126,11 @@ class Keeper:
             for pid in [pid for pid, its_seat in self._seats.items() if its_seat == seat]:
                 with suppress(PermissionError):
                     os.kill(pid, value)
-        elif extras and extras[0][2]:
-            self._fork(Child(os.getpid(), self._pipe, seat, value, *_DESCRIPTOR.unpack(extras[0][2])))
-        else:  # the kernel drops a descriptor that there is no room for
+        elif flags & _TRUNCATED:  # the kernel drops a descriptor that there is no room for
             self._pipe.send(events.NOT_FORKED, seat, errno.EMFILE)
+        else:
+            descriptor = _DESCRIPTOR.unpack(extras[0][2])[0] if extras else -1
+            self._fork(Child(os.getpid(), self._pipe, seat, value, descriptor))
 
     def _fork(self, child: Child) -> None:
         try:
@@ -139,7 +141,8 @@ class Keeper:
             if pid == 0:
                 run_and_exit(lambda: self._become(child))
             self._seats[pid] = child.seat
-        os.close(child.descriptor)
+        if child.descriptor >= 0:
+            os.close(child.descriptor)
 
     def _become(self, child: Child) -> int:
         child.die_with_keeper()

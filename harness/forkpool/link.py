@@ -76,7 +76,8 @@ class KeeperLink:
         self._poller.register(descriptor, select.POLLIN)
 
     def unwatch(self, descriptor: int) -> None:
-        self._poller.unregister(descriptor)
+        with suppress(KeyError):
+            self._poller.unregister(descriptor)
 
     def wait(self, timeout_milliseconds: float | None) -> Iterable[tuple[int, int, int]]:
         """The next events. Sets `gone` once the keeper has ended and every event has been returned."""

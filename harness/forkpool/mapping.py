@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import TimeoutError
+from functools import partial
 from itertools import chain, islice
-from queue import Empty
+from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Callable, TypeVar
 
@@ -76,16 +77,18 @@ class Flow:
     def feed_lazily(self, items: Iterator[Any], refusal: Callable[[], BaseException | None]) -> None:
         """The body of a thread, so that an input that blocks holds back neither its last items nor any result."""
         stream, error = self._stream, None
+        nudges: SimpleQueue[None] = SimpleQueue()
+        stream.notify = partial(nudges.put, None)
         try:
             while not stream.closed and (error := refusal()) is None:
-                while not stream.nudges.empty():
-                    stream.nudges.get()
+                while not nudges.empty():
+                    nudges.get()
                 room = self._window() - (self._fed - self._consumed)
                 if room > 0:
                     if self._feed(items, room) < room and not stream.closed:
                         break
                 elif not stream.closed:
-                    stream.nudges.get()
+                    nudges.get()
         except BaseException as raised:
             error = raised
         if error is not None or not stream.closed:
@@ -135,8 +138,7 @@ class Flow:
                 else:
                     yield values
                 self._consumed += len(values)
-                if stream.lazy:
-                    stream.nudges.put(None)
+                stream.nudge()
             if error is not None:
                 raise error
         finally:

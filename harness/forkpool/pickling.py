@@ -20,6 +20,7 @@ from .errors import RemoteTraceback
 
 PROTOCOL = 5
 PLAIN_BYTES = 1 << 15
+_SCALARS = frozenset((int, float, str, bytes))
 _DEFINITIONS = (FunctionType, type)
 
 # A fork in the middle of another thread's import would leave the child with half a module and its lock held.
@@ -95,6 +96,8 @@ class Codec:
         pickler.dump(value)
 
     def dumps(self, value: Any) -> bytes:
+        if type(value) in _SCALARS:
+            return pickle.dumps(value, PROTOCOL)
         parts: list[Any] = []
         try:
             self.quick_pickler(parts.append).dump(value)

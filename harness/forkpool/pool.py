@@ -137,13 +137,9 @@ class Pool(Executor):
         check_callable("fn", fn)
         style, items = shape(iterables, check_count("chunksize", chunksize))
         dispatcher = self._dispatcher
-        stream = Stream(style, fn, dispatcher.enqueue, dispatcher.backlog.entries)
+        stream = dispatcher.open_stream(style, fn)
         flow = Flow(stream, self.workers, None if buffersize is None else check_count("buffersize", buffersize))
-        dispatcher.streams.add(stream)
-        if dispatcher.refusal is not None:
-            raise dispatcher.refusal()
         if lazy:
-            stream.lazy = True
             feed = partial(flow.feed_lazily, iter(items), lambda: dispatcher.refusal and dispatcher.refusal())
             start_thread("forkpool-feeder", feed)
         else:

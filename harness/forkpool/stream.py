@@ -23,32 +23,35 @@ POOL_ENDED = -2  # with the exception for whatever has no result yet
 
 
 class Stream:
-    def __init__(self, style: int, function: Any, enqueue: Callable[[Stream], None], entries: deque[Any]) -> None:
+    def __init__(self, style: int, function: Any, entries: deque[Any], wake: Callable[[], None]) -> None:
         self.style = style
         self.function = function
         self.pace = Pace()
         self.inbox: deque[Any] = deque()
         self.outbox: SimpleQueue[tuple[int, Any]] = SimpleQueue()
-        self.nudges: SimpleQueue[None] = SimpleQueue()  # for a feeder that waits for room
+        self.notify: Callable[[], object] | None = None  # tells a feeder that waits for room to look again
         self.listed = False  # in the backlog
-        self.lazy = False
         self.closed = False  # the consumer wants no more
         self.finished = 0
         self.bytes_per_task = 0
         self.deaths: dict[int, int] = {}  # by index
-        self._enqueue = enqueue
+        self._wake = wake
         self._entries = entries
         self._taken = 0
         self._returned: list[tuple[int, list[Any]]] = []  # a heap of slices that workers did not start
 
     def announce(self) -> None:
         """For the feeder, after it has added to the inbox of a stream that is not listed."""
-        self.listed = True
-        self._enqueue(self)
+        self._relist(at_front=False)
+        self._wake()
 
     def close(self) -> None:
         self.closed = True
-        self.nudges.put(None)
+        self.nudge()
+
+    def nudge(self) -> None:
+        if self.notify is not None:
+            self.notify()
 
     def end(self, error: BaseException) -> None:
         """The pool has ended."""
@@ -72,7 +75,7 @@ class Stream:
         else:
             taken = self._take_new(min(most, -(-len(self.inbox) // takers)))
         if self._returned or self.inbox:
-            self._relist(at_front=not self.lazy)  # an endless stream must take turns
+            self._relist(at_front=self.notify is None)  # an endless stream must take turns
         return taken or None
 
     def put_back(self, start: int, items: list[Any]) -> None:
@@ -129,8 +132,7 @@ class Slice(Batch):
                 stream.deaths.pop(index, None)
         stream.finished += count
         stream.outbox.put((start, values))
-        if stream.lazy:
-            stream.nudges.put(None)
+        stream.nudge()
 
     def give_back(self, keep: int) -> None:
         if keep < len(self.values):

@@ -1,0 +1,224 @@
+"""What `supervise` and `pipeline` share: long-lived jobs that are restarted when they crash, until told to stop."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, Callable, NamedTuple, TypeVar
+
+from . import events, keeper
+from .crew import Crew, Seat
+from .errors import BrokenPool, describe_exit
+from .housekeeping import fresh_process
+from .options import UNLIMITED, check_callable, check_count, check_seconds
+
+STOPPED = 128 + signal.SIGTERM  # the status of a job that returned because it was asked to
+_SETTLED_SECONDS = 1.0  # a crash after this long is not part of a crash loop
+_KEPT_INCIDENTS = 1000
+
+_asked_to_stop: list[bool] = []
+
+
+def stopping() -> bool:
+    """In a producer or consumer: whether it has been asked to finish what it is doing and return."""
+    return bool(_asked_to_stop)
+
+
+class Incident(NamedTuple):
+    """Something that went wrong, though the service went on."""
+
+    kind: str  # "crash", "gap", "failed" or "lost"
+    message: str
+    item: Any = None
+    error: BaseException | None = None
+
+
+class Report:
+    """What happened in one run. The counts of items are 0 where the queue is the user's."""
+
+    def __init__(self) -> None:
+        self.produced = 0
+        self.consumed = 0
+        self.counts = {"crash": 0, "gap": 0, "failed": 0, "lost": 0}
+        self.incidents: deque[Incident] = deque(maxlen=_KEPT_INCIDENTS)
+        self.stopped = False  # by `stop` or SIGTERM, rather than by running out of work
+
+    def __repr__(self) -> str:
+        return f"<Report produced={self.produced} consumed={self.consumed} stopped={self.stopped} {self.counts}>"
+
+
+def entry_point(name: str, job: Any) -> Callable[..., Any]:
+    """A job is a plain function, or an object with `run()`."""
+    run: Callable[..., Any] = getattr(job, "run", job)
+    if isinstance(job, type) or not callable(run):
+        raise TypeError(f"{name} must be a function or an object with run(), not {job!r}")
+    return run
+
+
+def one_or_more(producers: Any) -> list[Any]:
+    listed = list(producers) if type(producers) in (list, tuple) else [producers]
+    if not listed:
+        raise ValueError("producers must not be empty")
+    return listed
+
+
+def heed_sigterm(job: Any) -> None:
+    """From now on SIGTERM sets `stopping()`, and calls the job's `stop()` if it has one."""
+
+    def handle(*_: object) -> None:
+        _asked_to_stop.append(True)
+        if callable(stop := getattr(job, "stop", None)):
+            stop()
+
+    _asked_to_stop.clear()
+    signal.signal(signal.SIGTERM, handle)
+
+
+def run_job(child: keeper.Child, job: Any, body: Callable[[], object]) -> int:
+    """The life of a supervised process. Status 0 means that the job ran to its natural end."""
+    with fresh_process():
+        heed_sigterm(job)
+        child.announce(events.READY)
+        try:
+            body()
+        except SystemExit as exit:
+            if exit.code:
+                return exit.code if isinstance(exit.code, int) else 1
+    return STOPPED if stopping() else 0
+
+
+class Post(Seat):
+    """The seat of one job."""
+
+    def __init__(self, number: int, role: int, name: str) -> None:
+        super().__init__(number, role)
+        self.name = name
+        self.began = 0.0
+        self.crashes = 0  # in a row
+
+
+class Service:
+    """The settings and the controls of one run."""
+
+    def __init__(self, grace: float, max_crashes: int | None, on_incident: Callable[[Incident], object] | None) -> None:
+        if on_incident is not None:
+            check_callable("on_incident", on_incident)
+        self.grace = check_seconds("grace", grace)
+        self.max_crashes = UNLIMITED if max_crashes is None else check_count("max_crashes", max_crashes)
+        self.report = Report()
+        self._on_incident = on_incident
+        self._staff: Staff[Any] | None = None
+        self._started = False
+
+    def run(self) -> Report:
+        """Run until the work is done, `stop` is called or, in the main thread, SIGTERM comes."""
+        if self._started:
+            raise RuntimeError("a service runs only once")
+        self._started = True
+        with self._stopped_by_sigterm():
+            self._staff = staff = self._hire()
+            try:
+                staff.serve()
+            finally:
+                staff.close()
+        if staff.failure is not None:
+            raise staff.failure
+        return self.report
+
+    def stop(self) -> None:
+        """Begin to drain. Safe in any thread or signal handler."""
+        self.report.stopped = True
+        if self._staff is not None:
+            self._staff.link.wake()
+
+    def note(self, incident: Incident) -> None:
+        self.report.counts[incident.kind] += 1
+        self.report.incidents.append(incident)
+        if self._on_incident is None:
+            logging.getLogger("forkpool").warning("%s", incident.message, exc_info=incident.error)
+        else:
+            self._on_incident(incident)
+
+    def _hire(self) -> Staff[Any]:
+        raise NotImplementedError
+
+    @contextmanager
+    def _stopped_by_sigterm(self) -> Iterator[None]:
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        previous = signal.signal(signal.SIGTERM, lambda *_: self.stop())
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
+
+
+_P = TypeVar("_P", bound=Post)
+
+
+class Staff(Crew[_P]):
+    """The processes of a service, driven by the thread that called `run`."""
+
+    def __init__(self, service: Service, main: keeper.ChildMain) -> None:
+        self.service = service
+        self.failure: BaseException | None = None
+        self._disbanded = False
+        super().__init__(main)
+
+    @property
+    def draining(self) -> bool:
+        return self.service.report.stopped or self.failure is not None
+
+    def serve(self) -> None:
+        raise NotImplementedError
+
+    def step(self, longest_milliseconds: float | None = None) -> None:
+        limits = [limit for limit in (self.patience(), longest_milliseconds) if limit is not None]
+        for event in self.link.wait(min(limits, default=None)):
+            self.handle(*event)
+        self.meet_deadlines()
+        if self.link.gone:
+            self._disbanded = True
+            self.on_broken(self.disband())
+
+    def close(self) -> None:
+        if not self._disbanded:
+            self.disband()
+        self.release()
+
+    def ask_to_stop(self, posts: list[_P]) -> None:
+        for post in posts:
+            if not post.dismissed:
+                if post.filled:
+                    self.send_signal(post, signal.SIGTERM)
+                self.dismiss(post, self.service.grace)
+
+    def survives(self, post: _P, exitcode: int) -> bool:
+        """Account for a job's end. False if it has crashed too often to be started again."""
+        if post.ready and monotonic() - post.began >= _SETTLED_SECONDS:
+            post.setbacks = post.crashes = 0
+        if exitcode in (0, STOPPED) or (post.dismissed and exitcode == -signal.SIGTERM):
+            post.crashes = 0
+            return True
+        post.crashes += 1
+        self.service.note(Incident("crash", f"{post.name} {describe_exit(exitcode)}"))
+        if post.crashes < self.service.max_crashes or post.dismissed:
+            return True
+        message = f"{post.name} crashed {post.crashes} times in a row; the last time it {describe_exit(exitcode)}"
+        self.on_broken(BrokenPool(message))
+        return False
+
+    def on_event(self, seat: _P, kind: int, value: int) -> None:
+        seat.began = monotonic()
+
+    def on_deadline(self, seat: _P) -> None:
+        """Only a dismissed job has a deadline, and the crew meets that itself."""
+
+    def on_broken(self, error: BrokenPool) -> None:
+        self.failure = self.failure or error
