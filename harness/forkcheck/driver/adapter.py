@@ -23,7 +23,7 @@ class Adapter:
     options: ClassVar[dict[str, list[Any]]] = {}
     """Keywords of `open`, each with the values to draw."""
     conflicts: ClassVar[list[list[str]]] = []
-    """Options that cannot go together, each written as `name=value`."""
+    """What cannot go together: options, each written as `name=value`, and at most one use."""
     broken_errors: ClassVar[tuple[type[BaseException], ...]] = ()
     """Exceptions, beside `BrokenExecutor`, by which the pool declares itself broken."""
     offers: frozenset[str] = frozenset()
@@ -108,14 +108,19 @@ class ApplyAdapter(Adapter):
     def submit(
         self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
     ) -> Any:
-        if not done:
-            return self.pool.apply_async(function, (argument,))
-        return self.pool.apply_async(
-            function,
-            (argument,),
-            callback=lambda value: done(lambda: value),
-            error_callback=lambda error: done(lambda: _raise(error)),
-        )
+        keywords = self.keywords(timeout)
+        if done:
+            keywords["callback"] = lambda value: done(lambda: value)
+            keywords["error_callback"] = lambda failure: done(lambda: _raise(self.exception_in(failure)))
+        return self.pool.apply_async(function, (argument,), **keywords)
+
+    def keywords(self, timeout: float | None) -> dict[str, Any]:
+        """What else to pass to `apply_async`, for a task with this time limit."""
+        return {}
+
+    def exception_in(self, failure: Any) -> BaseException:
+        """`failure` is what the pool gives to an error callback."""
+        return failure  # type: ignore[no-any-return]
 
     def result(self, handle: Any, timeout: float | None = None) -> object:
         return handle.get() if timeout is None else handle.get(timeout)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from forkcheck.model import features
 from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, Reload, Resize, Step, Submit, Task
 from forkcheck.model.units import Span
 from forkcheck.search.campaign import Campaign
@@ -29,7 +30,9 @@ class Loads:
         kinds = campaign.task_kinds
         self._kinds = [dice.pick(kinds), *dice.some(kinds, min(40, 150 // len(kinds)))]
         self._heavy = dice.chance(50)
-        self.uses = set(dice.some(campaign.uses, dice.pick([15, 30, 50])))
+        chosen = {features.option(*item) for item in options.items()}
+        barred = [set(conflict) - chosen for conflict in campaign.subject.conflicts]
+        self.uses = set(dice.some([use for use in campaign.uses if {use} not in barred], dice.pick([15, 30, 50])))
 
     def wants(self, use: str, percent: int = 70) -> bool:
         return use in self.uses and self._dice.chance(percent)

@@ -4,4 +4,9 @@ BUILT_IN = {
     "forkpool": "forkpool.Pool, the reference pool",
     "futures": "concurrent.futures.ProcessPoolExecutor",
     "multiprocessing": "multiprocessing.Pool",
+    "loky": "loky's reusable executor, under joblib",
+    "pebble": "pebble.ProcessPool",
+    "mpire": "mpire.WorkerPool",
+    "billiard": "billiard.Pool, under Celery",
+    "gunicorn": "gunicorn, with requests as tasks",
 }

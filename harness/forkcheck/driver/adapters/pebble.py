@@ -1,0 +1,56 @@
+"""pebble.ProcessPool. A busy worker's death fails its task, and an idle one's can break the pool."""
+
+from __future__ import annotations
+
+import multiprocessing
+import multiprocessing.popen_fork
+import multiprocessing.synchronize
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import pebble
+
+from forkcheck.driver.adapter import Done, ExecutorAdapter, Function
+
+_TIMERS = {"sleep_unit": 0.01, "term_timeout": 0.2, "channel_lock_timeout": 1}
+"""Keys of `pebble.CONSTS`, in seconds. With its own 0.1, 3 and 60, a search would spend its time asleep."""
+
+
+class Pebble(ExecutorAdapter):
+    version = pebble.__version__
+    contract: ClassVar = {"worker_death": "either"}
+    options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "max_tasks": [1, 2]}
+    broken_errors = (RuntimeError,)
+    # Its cancel() also ends a running task, which is what "stop" means here.
+    offers = ExecutorAdapter.offers - {"cancel", "shutdown-cancel"} | {
+        *("stop", "task-timeout", "initializer", "nested", "shutdown-kill", "kill-stubborn")
+    }
+
+    def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
+        for name, seconds in _TIMERS.items():
+            setattr(pebble.CONSTS, name, float(options.pop(name, seconds)))
+        context: Any = multiprocessing.get_context(start_method)
+        self.pool = pebble.ProcessPool(workers, context=context, **options)
+
+    def submit(
+        self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
+    ) -> Any:
+        return self.watched(self.pool.schedule(function, (argument,), timeout=timeout), done)
+
+    def stop(self, handle: Any) -> None:
+        handle.cancel()
+
+    def map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterable[object]:
+        results: Iterable[object] = self.pool.map(function, items, chunksize=chunk or 1).result()
+        return results
+
+    def shutdown(self, mode: str) -> None:
+        if mode == "kill":
+            self.pool.stop()
+        else:
+            self.pool.close()
+        if mode != "nowait":
+            self.pool.join()
+
+
+ADAPTER = Pebble
