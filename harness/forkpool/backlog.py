@@ -6,7 +6,6 @@ Any thread appends to `entries`. Only the dispatcher takes from it.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
 from concurrent.futures import CancelledError
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
@@ -89,7 +88,7 @@ class Calls(Batch):
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def items(self) -> Iterable[Any]:
+    def items(self) -> list[Any]:
         if self.style == worker.CALL:
             return [task.arguments for task in self._tasks]
         return [(task.function, *task.arguments) for task in self._tasks]

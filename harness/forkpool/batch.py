@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from typing import Any
 
 from .channel import MOST_TASKS, Channel
@@ -35,7 +34,7 @@ class Batch(ABC):
         """The tasks that have neither been delivered nor given back."""
 
     @abstractmethod
-    def items(self) -> Iterable[Any]:
+    def items(self) -> list[Any]:
         """What to send for each task."""
 
     @abstractmethod

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Callable
 
@@ -14,15 +15,17 @@ class Callbacks:
     def __init__(self) -> None:
         self._due: SimpleQueue[Task[Any] | None] = SimpleQueue()
         self.thread: threading.Thread | None = None
+        self._tried = False
 
     def run(self, task: Task[Any]) -> None:
-        if self.thread is None:
-            try:
+        if not self._tried:
+            self._tried = True
+            with suppress(RuntimeError):
                 self.thread = start_thread("forkpool-callbacks", self._serve)
-            except RuntimeError:  # no thread is to be had, and late is worse than here
-                task.call_back(BaseException)
-                return
-        self._due.put(task)
+        if self.thread is None:  # no thread is to be had
+            task.call_back(BaseException)
+        else:
+            self._due.put(task)
 
     def close(self, then: Callable[[], None]) -> None:
         """Call `then` once every callback has run."""

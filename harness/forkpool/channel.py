@@ -4,6 +4,8 @@ It holds one batch at a time, as a row of pickles and a table of where each ends
 
     record 0: the function | records 1 to n: the arguments of each task | then: the result of each task
 
+(Where the arguments are small scalars, record 1 is a list of them all, and the others are empty.)
+
 Three semaphores do all the agreeing:
 
 - `bell` wakes the worker for a batch.
@@ -24,7 +26,8 @@ from __future__ import annotations
 import mmap
 import os
 import struct
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Sequence
 from functools import partial
 from pickle import loads
 from typing import Any, Callable
@@ -42,6 +45,16 @@ _TABLE_START = _ORDER + 8
 _TABLE_END = _TABLE_START + 8 * (2 * MOST_TASKS + 3)
 _COUNT = 0  # the table's first entry; then record k lies between entries k + 1 and k + 2
 _EXPRESS_HEADER = struct.Struct("B7x4q")  # the order, and the table for one task
+
+
+def _packable(items: list[Any]) -> bool:
+    """Small immutable values cannot fail to unpickle or affect each other, so they can share one pickle."""
+    if len(items) < 2:
+        return False
+    kinds = set(map(type, items))
+    if kinds == {str} or kinds == {bytes}:
+        return sum(map(len, items)) < _BATCH_BYTES
+    return kinds == {float} or (kinds == {int} and max(max(items), -min(items)) < 1 << 64)
 
 
 class Channel:
@@ -76,14 +89,15 @@ class Channel:
 
     # The owner's side.
 
-    def load(self, head: Any, items: Iterable[Any]) -> int:
+    def load(self, head: Any, items: list[Any]) -> int:
         """Write a batch and return how many tasks went in. Raises if not even the first can be pickled."""
         table, memory = self._table, self._memory
         memory.seek(_TABLE_END)
         pickler = self._codec.quick_pickler(memory.write)
         dump, forget, tell = pickler.dump, pickler.clear_memo, memory.tell
+        packed = _packable(items)
         entry = 1
-        for value in (head, *items):
+        for value in (head, items) if packed else (head, *items):
             try:
                 dump(value)
                 end = tell()
@@ -96,12 +110,16 @@ class Channel:
                     if entry <= 2:
                         raise
                     break  # it will be the first of a later batch, and fail alone
+                if entry == 1 and memory is not self._memory:  # the function alone made the memory grow
+                    return self.load(head, items)
             forget()
             entry += 1
             table[entry] = end
             if entry > 2 and (end > table[2] + _BATCH_BYTES or memory is not self._memory):
                 break
-        table[_COUNT] = count = entry - 2
+        table[_COUNT] = count = len(items) if packed else entry - 2
+        if packed:
+            table[3 : 3 + count] = array("q", [end]) * count
         self.begin_collecting()
         self._tickets.reset(count)
         self._results.reset(0)
@@ -208,14 +226,15 @@ class Channel:
         pickler = self._codec.quick_pickler(memory.write)
         dump, forget, tell = pickler.dump, pickler.clear_memo, memory.tell
         no_ticket, publish = self._tickets.try_take, self._results.post
+        packed = len(ends) > 1 and ends[0] == ends[-1]
         function = None
-        for end in ends:
+        for item in loads(view[start : ends[0]]) if packed else map(slice, [start, *ends], ends):
             if no_ticket():
                 break
             try:
                 if function is None:
                     function = prepare(loads(view[head : table[2]]))
-                value = function(loads(view[start:end]))
+                value = function(item if packed else loads(view[item]))
             except BaseException as error:
                 value = RemoteFailure(error, self._codec)
             if forked:
@@ -233,7 +252,6 @@ class Channel:
             publish()
             if written > budget or memory is not self._memory:
                 break
-            start = end
         return entry - first
 
     def leave_note(self, value: Any) -> None:

@@ -44,10 +44,10 @@ _S = TypeVar("_S", bound=Seat)
 
 
 class Crew(ABC, Generic[_S]):
-    def __init__(self, main: keeper.ChildMain) -> None:
+    def __init__(self, main: keeper.ChildMain, spawn: bool = False) -> None:
         self.seats: dict[int, _S] = {}
         self._next_deadline = NEVER  # no later than the earliest seat's
-        self.link = KeeperLink(main)
+        self.link = KeeperLink(main, spawn)
         _crews.add(self)
 
     @abstractmethod
@@ -153,20 +153,17 @@ class Crew(ABC, Generic[_S]):
         ending = "ended" if exitcode is None else describe_exit(exitcode)
         return BrokenPool(f"the keeper (process {self.link.pid}) {ending}, and its workers with it")
 
-    def release(self) -> None:
+    def release(self, forked: bool = False) -> None:
         """Close every descriptor and mapping."""
         _crews.discard(self)
         for seat in self.seats.values():
             self.unequip(seat)
         self.seats.clear()
-        self.link.close()
+        self.link.close(forked)
 
     def disown(self) -> None:
         """In a fork of the owner: let go of what belongs to the owner."""
-        pipe = getattr(self.link, "pipe", None)
-        self.release()
-        if pipe:
-            pipe.close()  # a thread that the fork left behind may hold a reference for ever
+        self.release(forked=True)
 
     def _fill(self, seat: _S) -> None:
         seat.setbacks += 1

@@ -52,7 +52,7 @@ class Dispatcher(Crew[Worker]):
         self._streams: set[weakref.ref[Stream]] = set()  # unlike a WeakSet, it can be copied while others add
         self.requests: deque[Callable[[], None]] = deque()
         self.refusal: Callable[[], BaseException] | None = None  # set once the pool takes no more work
-        self.asleep = False
+        self.asleep: list[bool] = []  # not empty while it must be woken
         self._options = options
         self._codec = Codec()
         self._idle: list[Worker] = []
@@ -60,7 +60,7 @@ class Dispatcher(Crew[Worker]):
         self._cancelling = self._terminated = self._leaving = False
         self._broken: BrokenPool | None = None
         began = monotonic()
-        super().__init__(partial(worker.serve, options, self._codec))
+        super().__init__(partial(worker.serve, options, self._codec), options.spawn)
         self.lane = Lane(self._codec, self.link.wake)
         self._lends = options.task_timeout is None and options.task_allowance == UNLIMITED
         # Forks are most of a short life. So one worker goes ahead, and the others come when there is work for them
@@ -73,13 +73,9 @@ class Dispatcher(Crew[Worker]):
     # For any thread.
 
     def wake(self) -> None:
-        if self.asleep:
-            try:
-                self.asleep = False
-                self.link.wake()
-            except BaseException:  # from a signal handler, perhaps before the write: nobody else would try now
-                self.link.wake()
-                raise
+        if sleep := self.asleep:
+            self.link.wake()
+            sleep.clear()  # only now, as we might have been interrupted; and only this sleep, not the next
 
     def open_stream(self, style: int, function: Any) -> Stream:
         stream = Stream(style, function, self.backlog.entries, self.wake)
@@ -133,11 +129,11 @@ class Dispatcher(Crew[Worker]):
         lending = idle and self._lends and not closing
         if lending:
             self.lane.lend(idle[-1].channel)
-        self.asleep = True
+        self.asleep = [True]
         try:
             happened = self.link.wait(0 if requests or (idle and entries) else self.patience())
         finally:
-            self.asleep = False
+            self.asleep = []
             if lending:
                 self._end_loan(idle[-1])
         for event in happened:
@@ -372,7 +368,7 @@ class Dispatcher(Crew[Worker]):
 
     def disown(self) -> None:
         self.refusal = partial(RuntimeError, "a pool can be used only by the process that made it")
-        self.asleep = False
+        self.asleep = []
         super().disown()
         with suppress(AttributeError):  # the fork came in the midst of our own start
             self.lane.abandon()

@@ -29,8 +29,9 @@ class EventPipe:
 
     reader = writer = -1
 
-    def __init__(self) -> None:
-        self.reader, self.writer = os.pipe()
+    def __init__(self, writer: int | None = None) -> None:
+        """Make the pipe, or take up its inherited writing end."""
+        self.reader, self.writer = os.pipe() if writer is None else (-1, writer)
 
     def send(self, kind: int, seat: int = 0, value: int = 0) -> None:
         os.write(self.writer, _RECORD.pack(kind, seat, value))

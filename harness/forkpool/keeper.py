@@ -9,6 +9,7 @@ The keeper blocks every signal and leads its own process group, so only a SIGKIL
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, which are slow in a new fork
 import errno
 import gc
 import os
@@ -31,6 +32,7 @@ FINISH = 2  # leave once all the children have
 _DESCRIPTOR = struct.Struct("i")
 _TRUNCATED = int(socket.MSG_CTRUNC)
 _OWNERS_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_TERMINAL_SIGNALS = (signal.SIGTTIN, signal.SIGTTOU)  # would stop, for good, a background group that uses the terminal
 
 
 class Child:
@@ -166,8 +168,10 @@ class Keeper:
 
 def _forget_owners_handlers() -> None:
     """The owner's way of stopping, or of reaping, is wrong for any other process. Other handlers are inherited."""
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    _signal.set_wakeup_fd(-1)
+    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
     for number in _OWNERS_SIGNALS:
-        if callable(signal.getsignal(number)):
-            signal.signal(number, signal.SIG_DFL)
+        if callable(_signal.getsignal(number)):
+            _signal.signal(number, _signal.SIG_DFL)
+    for number in _TERMINAL_SIGNALS:
+        _signal.signal(number, _signal.SIG_IGN)

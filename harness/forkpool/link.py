@@ -17,19 +17,32 @@ from contextlib import suppress
 from . import keeper, linux
 from .events import WAKE, EventPipe
 from .patience import persist
+from .spawning import spawn_keeper
 
 _NEVER_WAIT = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
 
+class _Commands(socket.socket):
+    """Closed by its last reference, as the event pipe is, because `abort` may be using it in another thread."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    return _Commands(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, ours.detach()), theirs
+
+
 class KeeperLink:
-    def __init__(self, main: keeper.ChildMain) -> None:
+    def __init__(self, main: keeper.ChildMain, spawn: bool) -> None:
         self.gone = False
         self.pipe = persist(EventPipe)
         self._pidfd = -1
-        self._commands, theirs = persist(lambda: socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+        self._commands, theirs = persist(_socket_pair)
         try:
             with theirs:
-                self.pid = persist(lambda: self._fork(theirs, main))
+                self.pid = persist(lambda: spawn_keeper(theirs, self.pipe, main) if spawn else self._fork(theirs, main))
         except BaseException:
             self.abort()
             self.close()
@@ -89,7 +102,7 @@ class KeeperLink:
 
     def abort(self) -> None:
         """Have the keeper kill everything and leave."""
-        with suppress(OSError):
+        with suppress(OSError, AttributeError):  # it may have ended already
             self._commands.shutdown(socket.SHUT_RDWR)
 
     def reap(self) -> int | None:
@@ -99,10 +112,12 @@ class KeeperLink:
         except ChildProcessError:
             return None
 
-    def close(self) -> None:
-        self._commands.close()
+    def close(self, forked: bool = False) -> None:
+        """In a fork, threads that were left behind may hold references for ever, so nothing waits for the last."""
+        for name in ("_commands", "pipe"):
+            end = vars(self).pop(name, None)
+            if forked and end is not None:
+                end.close()
         pidfd, self._pidfd = self._pidfd, -1
         if pidfd >= 0:
             os.close(pidfd)
-        with suppress(AttributeError):
-            del self.pipe

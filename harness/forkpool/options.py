@@ -14,6 +14,7 @@ class Options(NamedTuple):
     task_timeout: float | None
     initializer: Callable[..., object] | None
     initargs: tuple[Any, ...]
+    spawn: bool  # whether the keeper is a fresh interpreter rather than a fork of the owner
 
 
 UNLIMITED = sys.maxsize

@@ -64,6 +64,9 @@ class Codec:
         main = list(getattr(sys.modules.get("__main__"), "__dict__", {}).items())
         self._main = {name: value for name, value in main if issubclass(type(value), _DEFINITIONS)}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Codec, ()  # a spawned keeper has a `__main__` of its own
+
     def inherited(self, definition: Any) -> bool:
         if definition.__module__ != "__main__":
             return False

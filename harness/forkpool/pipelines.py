@@ -7,6 +7,7 @@ that pool, so an item is a task, with the same batching and the same cost of a d
 from __future__ import annotations
 
 import pickle
+import time
 from functools import partial
 from typing import Any, Callable
 
@@ -19,6 +20,8 @@ from .pool import Pool
 from .producer import ProducerPost, Resumable, produce
 from .service import STOPPED, Incident, Report, Service, Staff, entry_point, heed_sigterm, one_or_more
 from .stream import POOL_ENDED
+
+_GATHERING_SECONDS = 0.0001  # while items pour in: waking us for each would cost its producer more than sending it
 
 _consumer: Callable[[Any], object]  # in a consumer's process
 
@@ -113,9 +116,12 @@ class _Staff(Staff[ProducerPost]):
             self._woken = False
             while not outbox.empty():
                 self._account(*outbox.get())
+            queued = self._queued
             for post in self.seats.values():
                 self._admit(post)
                 post.grant()
+            if self._queued > queued + 1:
+                time.sleep(_GATHERING_SECONDS)
             if self.draining:
                 self.ask_to_stop(list(self.seats.values()))
             if not self.seats:

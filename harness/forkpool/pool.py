@@ -22,13 +22,14 @@ _T = TypeVar("_T")
 
 
 class Pool(Executor):
-    """A pool of `workers` processes (by default, one for each usable processor), which are forked at once.
+    """A pool of `workers` processes (by default, one for each usable processor).
 
     retries: how many times a task runs again after its worker died, before it fails with `WorkerLost`.
     max_tasks: how many tasks a worker runs before it is replaced. With 1, each task has a fresh process.
     task_timeout: the seconds for which any task may run before it fails with `TaskTimeout`.
     initializer: called with `initargs` in each new worker. Both are inherited, not pickled.
-    max_workers, max_tasks_per_child, mp_context: as for `ProcessPoolExecutor`.
+    mp_context: with a start method other than fork, workers are forked from a fresh interpreter, not from this one.
+    max_workers, max_tasks_per_child: the names that `ProcessPoolExecutor` has for `workers` and `max_tasks`.
     """
 
     def __init__(
@@ -49,14 +50,15 @@ class Pool(Executor):
         size = usable_processors() if workers is None else check_count("workers", workers)
         if initializer is not None:
             check_callable("initializer", initializer)
-        if mp_context is not None and mp_context.get_start_method() != "fork":
-            raise ValueError("forkpool only forks")
+        if mp_context is not None and not hasattr(mp_context, "get_start_method"):
+            raise TypeError(f"mp_context must come from multiprocessing.get_context(), not be {mp_context!r}")
         options = Options(
             retries=check_count("retries", retries, least=0),
             task_allowance=UNLIMITED if max_tasks is None else check_count("max_tasks", max_tasks),
             task_timeout=None if task_timeout is None else check_seconds("task_timeout", task_timeout),
             initializer=initializer,
             initargs=tuple(initargs),
+            spawn=mp_context is not None and mp_context.get_start_method() != "fork",
         )
         self._max_workers = size  # the name under which libraries look for an executor's size
         self._dispatcher = dispatcher = Dispatcher(size, options)

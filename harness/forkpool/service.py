@@ -55,7 +55,7 @@ class Report:
 def entry_point(name: str, job: Any) -> Callable[..., Any]:
     """A job is a plain function, or an object with `run()`."""
     run: Callable[..., Any] = getattr(job, "run", job)
-    if isinstance(job, type) or not callable(run):
+    if not callable(run) or (isinstance(job, type) and run is not job):
         raise TypeError(f"{name} must be a function or an object with run(), not {job!r}")
     return run
 
@@ -77,6 +77,7 @@ def heed_sigterm(job: Any) -> None:
 
     _asked_to_stop.clear()
     signal.signal(signal.SIGTERM, handle)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
 def run_job(child: keeper.Child, job: Any, body: Callable[[], object]) -> int:

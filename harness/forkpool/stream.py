@@ -7,7 +7,6 @@ blocks of results in `outbox`. The consumer reads those.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import repeat, starmap
 from queue import SimpleQueue
@@ -118,7 +117,7 @@ class Slice(Batch):
     def __len__(self) -> int:
         return len(self.values)
 
-    def items(self) -> Iterable[Any]:
+    def items(self) -> list[Any]:
         return self.values
 
     def deliver(self, values: list[Any]) -> None:
