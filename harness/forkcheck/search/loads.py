@@ -15,6 +15,7 @@ _EDGES = [edge + offset for edge in (4096, 16384, 65536, 212992, 2**20) for offs
 _BATCH_BYTES = 12_000_000
 _BATCH_MS = 40
 _FORK_MS = 4
+_BURST_FORKS = 30
 _TIMED = ("sleep", "burn", "subprocess", "slow-pickle", "ignore-term")
 _FORKING = ("subprocess", "daemon", "nested")
 
@@ -22,8 +23,12 @@ _FORKING = ("subprocess", "daemon", "nested")
 class Loads:
     """Each plan has only some of the kinds and uses, since one can hide another (swarm testing)."""
 
-    def __init__(self, dice: Dice, campaign: Campaign, workers: int, options: dict[str, Any]) -> None:
+    def __init__(
+        self, dice: Dice, campaign: Campaign, workers: int, options: dict[str, Any], *, insistent: bool
+    ) -> None:
+        """If `insistent`, each of the campaign's uses is taken wherever it fits."""
         self._dice = dice
+        self._insistent = insistent
         self._load = campaign.scenario.load
         self._workers = workers
         self._optioned = bool(options)
@@ -32,10 +37,11 @@ class Loads:
         self._heavy = dice.chance(50)
         chosen = {features.option(*item) for item in options.items()}
         barred = [set(conflict) - chosen for conflict in campaign.subject.conflicts]
-        self.uses = set(dice.some([use for use in campaign.uses if {use} not in barred], dice.pick([15, 30, 50])))
+        allowed = [use for use in campaign.uses if {use} not in barred]
+        self.uses = set(allowed if insistent else dice.some(allowed, dice.pick([15, 30, 50])))
 
     def wants(self, use: str, percent: int = 70) -> bool:
-        return use in self.uses and self._dice.chance(percent)
+        return use in self.uses and (self._insistent or self._dice.chance(percent))
 
     def task(self, kind: Any = None) -> Task:
         dice = self._dice
@@ -94,12 +100,20 @@ class Loads:
                 steps.append(Cancel(dice.pick([1, 2, batch.count])))
             elif batch.via == "submit" and self.wants("stop", 30):
                 steps.append(Cancel(dice.between(1, 3), running=True))
-            if self.wants("resize", 40):
-                steps.append(Resize(min(max(1, self._workers + dice.pick([-2, -1, 1, 2])), MAX_WORKERS)))
-            if self.wants("reload"):
-                steps.append(Reload(dice.pick([1, 1, 2, 5, 15])))
+            steps += self.changes() if dice.chance(70) else []
             if dice.chance(40):
                 steps += [self.collect(), *self.pause()]
+        return steps
+
+    def changes(self) -> list[Step]:
+        """Calls that change the set of workers."""
+        dice = self._dice
+        steps: list[Step] = []
+        if self.wants("resize", 50):
+            steps.append(Resize(min(max(1, self._workers + dice.pick([-2, -1, 1, 2])), MAX_WORKERS)))
+        if self.wants("reload"):
+            # Either once or twice, or a burst that is faster than the pool can follow.
+            steps.append(Reload(dice.between(1, 2) if dice.keep() else max(3, _BURST_FORKS // self._workers)))
         return steps
 
     def endless(self, kinds: list[Any]) -> Submit:

@@ -14,6 +14,7 @@ from forkcheck.model.plan import (
     Exit,
     Meet,
     Open,
+    Pause,
     Plan,
     Settle,
     Shutdown,
@@ -21,13 +22,15 @@ from forkcheck.model.plan import (
     Submit,
     Task,
 )
-from forkcheck.model.units import SignalName
+from forkcheck.model.units import SignalName, Span
 from forkcheck.search.attacks import Attacks
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice, generate
+from forkcheck.search.drills import drill
 from forkcheck.search.loads import Loads
 
 _BATCH = 8
+_OPENING_PLANS = 24
 _UNHANDLED = {"SIGKILL", "SIGSTOP", "SIGCONT"}
 
 
@@ -36,31 +39,45 @@ def plans(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Iterator
 
     Plans `for_sweep` have no faults yet, but the steps that follow faults.
     """
+    drills, indexes = (drill(campaign, seed, number) for number in count()), count()
+
+    def build(dice: Dice) -> Plan:
+        is_drill = _is_drill(next(indexes)) and not for_sweep
+        return _Draft(dice, next(drills) if is_drill else campaign, for_sweep=for_sweep, is_drill=is_drill).plan()
+
     for first in count(0, _BATCH):
-        seeds = [f"{seed}/{campaign.scenario.name}/{index}" for index in range(first, first + _BATCH)]
-        yield from generate(lambda dice: _Draft(dice, campaign, for_sweep).plan(), seeds)
+        yield from generate(build, [f"{seed}/{campaign.scenario.name}/{first + index}" for index in range(_BATCH)])
+
+
+def _is_drill(index: int) -> bool:
+    """Most of the first plans are drills, and one in three of the rest."""
+    return index % 4 != 3 if index < _OPENING_PLANS else index % 3 == 0
 
 
 class _Draft:
-    def __init__(self, dice: Dice, campaign: Campaign, for_sweep: bool) -> None:
+    def __init__(self, dice: Dice, campaign: Campaign, *, for_sweep: bool, is_drill: bool) -> None:
+        """A drill has every use and option of its campaign."""
         self._dice = dice
+        self._is_drill = is_drill
         self._campaign = campaign
         scenario = self._scenario = campaign.scenario
         self._workers = dice.scaled(scenario.workers, 2 if scenario.workers.high > 8 else 1)
         self._lives = dice.between(scenario.lives.low, scenario.lives.high)
         self._options = self._draw_options()
-        self._loads = Loads(dice, campaign, self._workers, self._options)
+        self._loads = Loads(dice, campaign, self._workers, self._options, insistent=is_drill)
         self._kinds = [] if for_sweep else self._draw_fault_kinds()
         self._faulted = for_sweep or bool(self._kinds)
         self._initializer: Any = dice.pick(scenario.load.initializers) if "initializer" in campaign.uses else "none"
         if self._initializer in ("raises", "dies"):
             self._kinds, self._faulted = [], False
+        self._doomed = self._kinds == ["stillbirth"] or self._initializer in ("raises", "dies")
 
     def _draw_options(self) -> dict[str, Any]:
         dice, campaign = self._dice, self._campaign
         options = {name: dice.pick(values) for name, values in campaign.options.items()}
         for name, values in campaign.varied_options.items():
-            if dice.chance(30) and campaign.allows(wider := options | {name: dice.pick(values)}):
+            wider = options | {name: dice.pick(values)}
+            if (self._is_drill or dice.chance(30)) and campaign.allows(wider):
                 options = wider
         return options
 
@@ -75,8 +92,7 @@ class _Draft:
         return [kind for kind in kinds if kind not in stopping] + stopping[:1]
 
     def plan(self) -> Plan:
-        dice, loads = self._dice, self._loads
-        doomed = self._kinds == ["stillbirth"] or self._initializer in ("raises", "dies")
+        dice, loads, doomed = self._dice, self._loads, self._doomed
         warm = self._kinds == ["stillbirth"] or (not doomed and dice.chance(30 if self._faulted else 60))
         batches = [loads.batch(count=dice.between(1, 3))] if doomed else self._batches()
         steps: list[Step] = [Open(), *([Meet()] if warm else [])]
@@ -134,7 +150,9 @@ class _Draft:
         return []
 
     def _endless_kinds(self) -> list[str]:
-        return ["block", "stubborn"] if "kill-stubborn" in self._campaign.uses else ["block"]
+        if "kill-stubborn" not in self._campaign.uses:
+            return ["block"]
+        return ["stubborn"] if self._is_drill else ["block", "stubborn"]
 
     def _ending(self) -> list[Step]:
         dice, loads = self._dice, self._loads
@@ -148,7 +166,20 @@ class _Draft:
             return [*steps, Settle(), Shutdown(), Collect(), Exit()]
         modes: list[Any] = [mode for mode in ("nowait", "cancel", "kill") if loads.wants(f"shutdown-{mode}")]
         mode = dice.pick(modes or ["wait"])
-        if mode == "kill" and not self._faulted and dice.chance(40):
-            steps += [loads.endless(self._endless_kinds()), *loads.pause()]
+        if not self._faulted and not self._doomed:
+            steps += self._last_moment(mode)
         steps += [Shutdown(mode), *([Shutdown()] if loads.wants("shutdown-twice") else [])]
         return [*steps, Collect(), Settle(), Exit()]
+
+    def _last_moment(self, mode: str) -> list[Step]:
+        """Something that the pool is still busy with when the shutdown comes."""
+        dice, loads = self._dice, self._loads
+        if mode == "kill" and (loads.wants("kill-stubborn") or dice.chance(25)):
+            # Mostly with the time to start.
+            wait = [Pause(self._scenario.load.pause.high)] if dice.chance(80) else []
+            return [Collect(), loads.endless(self._endless_kinds()), *wait]
+        if loads.wants("cancel", 50):
+            return [Collect(), Submit(dice.scaled(Span(1, 8), 2)), Cancel()]
+        if changes := loads.changes():
+            return [Collect(), *changes]
+        return [Collect(), loads.batch(), *loads.pause()] if mode != "wait" and dice.keep() else []

@@ -25,6 +25,8 @@ def workloads(campaign: Campaign) -> list[Plan]:
         return plan(batch, Collect(), Settle(), Meet(), Shutdown(), options=options)
 
     variants = [given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items()]
+    offered: list[Any] = ["kill", "cancel", "nowait"]
+    modes = [mode for mode in offered if f"shutdown-{mode}" in campaign.uses]
     return [
         recovering(small),
         recovering(large),
@@ -33,4 +35,5 @@ def workloads(campaign: Campaign) -> list[Plan]:
         recovering(crashing),
         *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
         plan(slow),
+        *(plan(large, Shutdown(mode), Collect()) for mode in modes),
     ]
