@@ -1,0 +1,151 @@
+"""Pools in which a call never returns."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+from typing import Any
+
+from channel import Channel
+from jobs import Job
+from resident import Replenishing, Resident, Worker
+
+
+class TrustsReplies(Resident):
+    """A reply that cannot be unpickled ends the manager."""
+
+    def deliver(self, job: Job, reply: bytes) -> None:
+        pickle.loads(reply)
+        super().deliver(job, reply)
+
+
+class BlockingBell(Resident):
+    """A submit that finds the bell full waits with the lock held, which the manager takes before it listens."""
+
+    def enqueue(self, job: Job) -> None:
+        self.backlog.append(job)
+        self.bell_rope.send(b"!")
+
+    def is_finished(self) -> bool:
+        with self.lock:
+            return super().is_finished()
+
+
+class SwallowsBrokenPipe(Resident):
+    """Leaves a worker that died as its task was sent to the next round, and forgets the task."""
+
+    def send_failed(self, worker: Worker) -> None:
+        worker.job = None
+
+
+class DropsTaskOnFailedFork(Resident):
+    """Means to try the fork again later, but has already taken the task off the backlog."""
+
+    def spawn_failed(self, job: Job, error: OSError) -> None:
+        pass
+
+
+class SharedReplyLock(Resident):
+    """Workers reply under one lock, and one that is killed there takes it along."""
+
+    def prepare(self) -> None:
+        self.reply_lock = multiprocessing.get_context("fork").Lock()
+
+    def reply(self, channel: Channel, reply: bytes) -> None:
+        with self.reply_lock:
+            super().reply(channel, reply)
+
+
+class HoldsBothEnds(Resident):
+    """Learns of deaths from pidfds and keeps the worker's end open, so half a message blocks it for good."""
+
+    def prepare(self) -> None:
+        self.kept: dict[int, tuple[socket.socket, int]] = {}
+
+    def fork(self, channel: Channel) -> int:
+        pid = super().fork(channel)
+        self.kept[pid] = channel.end.dup(), os.pidfd_open(pid)
+        return pid
+
+    def wait_for(self, sources: list[Any]) -> list[Any]:
+        ready = super().wait_for([*sources, *(sentinel for _, sentinel in self.kept.values())])
+        for worker in self.workers.copy():
+            if self.kept[worker.pid][1] in ready and worker.channel not in ready:
+                self.bury(worker)
+        return ready
+
+    def reap(self, worker: Worker) -> None:
+        end, sentinel = self.kept.pop(worker.pid)
+        end.close()
+        os.close(sentinel)
+        super().reap(worker)
+
+
+class WaitsForGreeting(Resident):
+    """Waits for each new worker to greet it through a pipe that they all share, and so misses a death before that."""
+
+    def prepare(self) -> None:
+        self.greetings = socket.socketpair()
+
+    def fork(self, channel: Channel) -> int:
+        pid = super().fork(channel)
+        self.greetings[0].recv(1)
+        return pid
+
+    def set_up(self, channel: Channel) -> None:
+        self.greetings[1].send(b"!")
+        super().set_up(channel)
+
+
+class _WritingOnce(Channel):
+    def write(self, data: bytes) -> None:
+        self.end.send(data)
+
+
+class ShortWrite(Resident):
+    """Takes a blocking write to be complete, which it is unless a signal comes in the middle."""
+
+    channel_class = _WritingOnce
+
+
+class HushesLate(Resident):
+    """Empties the bell after it has looked at the backlog, and so sleeps through a submit between the two."""
+
+    def hush(self) -> None:
+        pass
+
+    def dispatch(self) -> None:
+        super().dispatch()
+        super().hush()
+
+
+class RingsBeforeClosing(Resident):
+    """Wakes the manager before it sets the flag that the manager is to see."""
+
+    def announce_closing(self) -> None:
+        self.ring()
+        with self.lock:
+            self.closing = True
+
+
+class TermAtStart(Replenishing):
+    """Stops workers by SIGTERM, which a new one hands to the owner's handler until it has reset that."""
+
+    def dismiss(self, worker: Worker) -> None:
+        os.kill(worker.pid, signal.SIGTERM)
+        self.reap(worker)
+        self.forget(worker)
+
+    def set_up(self, channel: Channel) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        super().set_up(channel)
+
+
+class BuriesTwice(Resident):
+    """Leaves a worker that it could not reach on the list, and the second wait for it ends the manager."""
+
+    def send_failed(self, worker: Worker) -> None:
+        self.reap(worker)
