@@ -1,25 +1,42 @@
 """The public functions, which the command line calls too. Their keywords are those of `[tool.forkcheck]`."""
 
+import functools
+import inspect
 import os
+import sys
+import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from forkcheck.model.errors import HarnessError, UsageError
-from forkcheck.model.settings import Settings
+from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
+from forkcheck.model.scenario import built_in
+from forkcheck.model.settings import Settings, nearby, project_root
 from forkcheck.model.summary import Summary
-from forkcheck.report.text import render
+from forkcheck.report.text import render_failure
 from forkcheck.search import replay as replaying
+from forkcheck.search.naming import name_of
 from forkcheck.search.progress import Outcome, Progress
 from forkcheck.search.session import search
 
-__all__ = ["HarnessError", "UsageError", "check", "replay", "run", "sweep"]
+if TYPE_CHECKING:
+    from forkcheck.search.keeping import Changes
+
+__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep"]
 
 PathLike = str | os.PathLike[str]
+Pool = str | Callable[..., Any]
+Test = Callable[..., Any]
 
 
-def _settings(**given: Any) -> Settings:
-    texts = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
-    return Settings.of("wrong option", **texts)
+def _settings(*, pool: Pool | None = None, caller: str = "", **given: Any) -> Settings:
+    if any(frame.f_globals.get("__name__") == "forkcheck.driver.loader" for frame, _ in traceback.walk_stack(None)):
+        raise UsageError('its file starts a search when it is imported: put that under `if __name__ == "__main__":`')
+    if pool is None or isinstance(pool, str):
+        return Settings.of("wrong option", pool=pool, **given)
+    name, options = name_of(pool, caller)
+    return Settings.of("wrong option", **given).over(Settings(pool=name, options=options))
 
 
 def run(*scenarios: PathLike, progress: Progress | None = None, **settings: Any) -> Outcome:
@@ -37,10 +54,91 @@ def replay(file: PathLike, *, times: int | None = None, progress: Progress | Non
     return replaying.replay(Path(file), _settings(runs=times, **settings), progress or Progress())
 
 
-def check(pool: str | None = None, scenario: PathLike | None = None, **settings: Any) -> Summary:
-    """Search, and raise an `AssertionError` with the evidence unless the verdict is a pass."""
+def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
+    """Turn a finding's replay file into a regression file, and return its path."""
+    from forkcheck.search import keeping
+
+    return keeping.keep(Path(finding), Path(to) if to else None)
+
+
+def accept(folder: PathLike, *, baseline: PathLike | None = None) -> "Changes":
+    """Add the findings of a report to a baseline, and remove those that the report found fixed."""
+    from forkcheck.search import keeping
+
+    return keeping.accept(Path(folder), Path(baseline) if baseline else None)
+
+
+def check(pool: Pool | None = None, scenario: PathLike | None = None, **settings: Any) -> Summary:
+    """Search, by default with the quick profile, and raise an `AssertionError` with the evidence unless it passes."""
     __tracebackhide__ = True
-    summary, folder = run(*filter(None, [scenario]), pool=pool, **settings)
-    if summary.verdict != "pass":
-        raise AssertionError(render(summary, folder))
-    return summary
+    return _check(pool, scenario, sys._getframe(1).f_globals.get("__name__", ""), (), settings)
+
+
+def each_scenario(pool: Pool | None = None, *scenarios: PathLike, **settings: Any) -> Callable[[Test], Test]:
+    """Make a pytest test of each scenario. The test's body runs after a pass, and may take the `summary`."""
+
+    def decorate(test: Test) -> Test:
+        @functools.wraps(test)
+        def checked(*arguments: Any, **fixtures: Any) -> Any:
+            __tracebackhide__ = True
+            scenario, among = fixtures.pop(SCENARIO_ARGUMENT)
+            out = {"out": Path(settings["out"], Path(scenario).stem)} if settings.get("out") else {}
+            summary = _check(pool, scenario, test.__module__, among, settings | out)
+            return test(*arguments, **fixtures, **({"summary": summary} if "summary" in parameters else {}))
+
+        def names(profile: str | None) -> list[str]:
+            project = Settings.of_project(profile or settings.get("profile"))
+            return list(dict.fromkeys(map(_found, scenarios or project.scenarios or built_in())))
+
+        parameters = inspect.signature(test).parameters
+        kept = [parameter for name, parameter in parameters.items() if name != "summary"]
+        added = inspect.Parameter(SCENARIO_ARGUMENT, inspect.Parameter.KEYWORD_ONLY)
+        vars(checked).update(__signature__=inspect.Signature([*kept, added]), forkcheck_scenarios=names)
+        return checked
+
+    return decorate
+
+
+class _Impatient(Progress):
+    """Ctrl-C is meant for the whole test session, and not for one search in it."""
+
+    def interrupted(self) -> None:
+        raise KeyboardInterrupt
+
+
+def _found(path: PathLike) -> str:
+    """A test's paths may start from the current folder or from the project's root."""
+    rooted = project_root() / path
+    return (
+        nearby(rooted) if path not in built_in() and not os.path.exists(path) and rooted.exists() else os.fspath(path)
+    )
+
+
+def _check(
+    pool: Pool | None, scenario: PathLike | None, caller: str, among: Sequence[str], settings: dict[str, Any]
+) -> Summary:
+    __tracebackhide__ = True
+
+    def gate(scenarios: Sequence[PathLike] = (), baseline: PathLike | None = None, **settings: Any) -> Summary:
+        __tracebackhide__ = True
+        names = [_found(name) for name in ([scenario] if scenario else scenarios)]
+        given = _settings(pool=pool, caller=caller, scenarios=names, baseline=baseline and _found(baseline), **settings)
+        return _require_pass(search(given, _Impatient(), fallback="quick", among=among))
+
+    return runners[-1].perform(gate, settings)
+
+
+def check_regression(file: Path) -> Summary:
+    """What pytest does with a replay file."""
+
+    def gate(*, out: str | None = None, profile: str | None = None, python: str | None = None, **_: Any) -> Summary:
+        return _require_pass(replay(file, progress=_Impatient(), out=out, profile=profile, python=python))
+
+    return runners[-1].perform(gate, {})
+
+
+def _require_pass(outcome: Outcome) -> Summary:
+    __tracebackhide__ = True
+    if outcome.summary.verdict != "pass":
+        raise AssertionError(render_failure(*outcome))
+    return outcome.summary

@@ -4,8 +4,8 @@ import math
 import signal
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 from rich.console import Console
@@ -23,6 +23,7 @@ _STYLES = {
     r"(?m)^FAIL\b|(?<=  )fail(?=  )": "bold red",
     r"(?m)^PASS\b|(?<=  )pass(?=  )": "bold green",
     r"(?m)^INCONCLUSIVE\b|(?<=  )inconclusive(?=  )": "bold yellow",
+    r"(?m)^FIXED\b": "bold green",
     r"(?m)^(invariant|phase)  .*": "bold",
 }
 
@@ -67,12 +68,8 @@ def conclude(command: Callable[..., Outcome], *arguments: Any, **settings: Any) 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with ExitStack() as exits:
+        with plain_errors(), ExitStack() as exits:
             summary, folder = command(*arguments, progress=_Display(console, exits), **settings)
-    except UsageError as error:
-        _give_up(str(error), _WRONG_USAGE)
-    except HarnessError as error:
-        _give_up(str(error), _STATUSES["inconclusive"])
     except KeyboardInterrupt:
         _give_up("interrupted before the first run", _STATUSES["inconclusive"])
     text = Text(f"\n{render(summary, folder)}")
@@ -80,6 +77,22 @@ def conclude(command: Callable[..., Outcome], *arguments: Any, **settings: Any) 
         text.highlight_regex(pattern, style)
     console.print(text)
     sys.exit(_STATUSES[summary.verdict])
+
+
+def say(text: str) -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    print(printable(text))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Ends the command with one message and its exit status."""
+    try:
+        yield
+    except UsageError as error:
+        _give_up(str(error), _WRONG_USAGE)
+    except HarnessError as error:
+        _give_up(str(error), _STATUSES["inconclusive"])
 
 
 def _give_up(message: str, status: int) -> NoReturn:

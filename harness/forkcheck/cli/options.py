@@ -14,6 +14,9 @@ Time = Annotated[str | None, Option(metavar="DURATION", help="A bound on the who
 Runs = Annotated[int | None, Option(metavar="N", help="A bound on the number of runs.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Runs at a time. [default: one for each core, up to 8]")]
 Out = Annotated[str | None, Option(metavar="DIR", help="The report's folder. [default: a new one under reports/]")]
+Profile = Annotated[str | None, Option(metavar="NAME", help="quick, nightly, or one that pyproject.toml defines.")]
+Baseline = Annotated[str | None, Option(metavar="FILE", help="Fail only on findings that this file does not accept.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Run only the I-th of N parts of the plans.")]
 PoolOptions = Annotated[
     list[str] | None,
     Option("--option", metavar="KEY=VALUE", help="A keyword for the pool; [A,B] gives values to draw."),

@@ -21,6 +21,8 @@ class Replay(Data, kw_only=True):
     pool: str
     python: str | None = None
     folder: str = ""
+    folders: list[str] = []
+    """Further folders to import from. A relative one is taken from the root of the project that holds this file."""
     contract: dict[str, Any] = {}
     invariant: Invariant
     replays: Rate
@@ -41,6 +43,23 @@ class Finding(Data, kw_only=True):
     shrunk: bool = False
     replay: str = ""
     history: str = ""
+    subject: str = ""
+    """The pool's title, in a report that merges several pools."""
+    sites: list[str] = []
+    """Each site at which it was seen."""
+    triggers: list[list[str]] = []
+    """The least that the plans which showed it had in them."""
+
+
+class Accepted(Data, kw_only=True):
+    """What became of an entry of the baseline. It is `untried` if the search had no fair chance to see it."""
+
+    id: str
+    pool: str
+    invariant: Invariant
+    text: str
+    runs: int = 0
+    state: Literal["present", "untried", "fixed"] = "untried"
 
 
 class Tally(Data):
@@ -50,6 +69,8 @@ class Tally(Data):
     passed: int = 0
     failed: int = 0
     inconclusive: int = 0
+    accepted: int = 0
+    """Runs that failed only as the baseline accepts. They are not among the `failed`."""
     exercised: dict[str, int] = {}
 
 
@@ -81,3 +102,7 @@ class Summary(Data, kw_only=True):
     not_exercised: list[str] = []
     coverage: dict[Phase, Coverage] = {}
     host: dict[str, str] = {}
+    targets: list[Invariant] = []
+    """The invariants that had to be exercised for a pass."""
+    shards: list[str] = []
+    accepted: list[Accepted] = []

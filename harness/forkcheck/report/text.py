@@ -2,12 +2,14 @@
 
 import shlex
 import textwrap
+from collections import Counter
 from pathlib import Path
 
-from forkcheck.model.summary import Finding, Summary
+from forkcheck.model.summary import Finding, Summary, Tally
 from forkcheck.report.story import counted
 
 _WIDTH = 110
+_UNSEEN = {"present": "still fails", "untried": "not seen", "fixed": "no longer fails"}
 
 
 def printable(text: str) -> str:
@@ -16,15 +18,15 @@ def printable(text: str) -> str:
 
 
 def render(summary: Summary, folder: Path) -> str:
-    parts = [_invariants(summary), _coverage(summary), _exercise(summary)]
+    parts = [_invariants(summary), _coverage(summary), _notes(summary)]
     parts += [render_finding(summary, finding, folder) for finding in summary.findings]
-    return printable("\n\n".join(filter(None, [*parts, _verdict(summary, folder)])))
+    return printable("\n\n".join(filter(None, [*parts, f"{render_verdict(summary)}\nreport: {folder}"])))
 
 
 def render_finding(summary: Summary, finding: Finding, folder: Path) -> str:
     breach, replays = finding.breach, finding.replays
     rate = f"replays {replays.failed} of {replays.tried}" if replays.tried else "no time was left to replay it"
-    lines = [f"FAIL {finding.invariant} · {summary.subject.title} · {rate}", ""]
+    lines = [f"FAIL {finding.invariant} · {finding.subject or summary.subject.title} · {rate}", ""]
     lines += [f"  {number}. {step}" for number, step in enumerate(finding.steps, 1)]
     lines += ["", f"  {breach.text}", *(f"    {detail}" for detail in breach.details)]
     if finding.also:
@@ -32,56 +34,92 @@ def render_finding(summary: Summary, finding: Finding, folder: Path) -> str:
     if breach.permit:
         lines.append(f"  If the pool is meant to do this, say so in its contract: {breach.permit}")
     if finding.replay:
-        lines += ["", f"  forkcheck replay {shlex.quote(str(folder / finding.replay))}"]
+        lines += ["", f"  {replay_command(finding, folder)}"]
     return "\n".join(lines)
 
 
-def _table(rows: list[tuple[str, ...]]) -> str:
+def replay_command(finding: Finding, folder: Path) -> str:
+    return f"forkcheck replay {shlex.quote(str(folder / finding.replay))}"
+
+
+def table(rows: list[tuple[str, ...]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+def counts(numbers: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in numbers.items())
+
+
+def standing(tally: Tally) -> str:
+    return "accepted" if tally.accepted and not tally.failed else tally.verdict
 
 
 def _invariants(summary: Summary) -> str:
     rows = [
-        (name, tally.verdict, f"{tally.passed:,}", f"{tally.failed:,}", _counts(tally.exercised))
+        (name, standing(tally), f"{tally.passed:,}", f"{tally.failed + tally.accepted:,}", counts(tally.exercised))
         for name, tally in summary.invariants.items()
     ]
-    return _table([("invariant", "verdict", "passed", "failed", "exercised"), *rows])
+    return table([("invariant", "verdict", "passed", "failed", "exercised"), *rows])
 
 
 def _coverage(summary: Summary) -> str:
     rows = [
-        (phase, f"{coverage.covered:,} of {coverage.known:,}", _counts(dict(sorted(coverage.faults.items()))))
+        (phase, f"{coverage.covered:,} of {coverage.known:,}", counts(dict(sorted(coverage.faults.items()))))
         for phase, coverage in summary.coverage.items()
     ]
-    return _table([("phase", "points covered", "faults fired"), *rows]) if rows and summary.command == "sweep" else ""
+    return table([("phase", "points covered", "faults fired"), *rows]) if rows and summary.command == "sweep" else ""
 
 
-def _exercise(summary: Summary) -> str:
+def notes(summary: Summary) -> dict[str, str]:
     coverage = summary.coverage.values()
     points = f"{sum(each.covered for each in coverage):,} of {sum(each.known for each in coverage):,}"
     lines = {
-        "runs by scenario": _counts(summary.scenarios) if summary.command == "run" else "",
+        "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
         "fault points covered": points if coverage else "",
-        "runs that proved less": _counts(summary.doubts),
+        "runs that proved less": counts(summary.doubts),
         "not exercised": ", ".join(summary.not_exercised),
     }
+    return {label: text for label, text in lines.items() if text} | baseline_notes(summary)
+
+
+def baseline_notes(summary: Summary) -> dict[str, str]:
+    notes = {}
+    for entry in summary.accepted:
+        seen = f"seen in {counted(entry.runs, 'run')}" if entry.runs else _UNSEEN[entry.state]
+        notes[f"{'FIXED' if entry.state == 'fixed' else 'accepted'} {entry.id}, {seen}"] = entry.text
+    if any(entry.state == "fixed" for entry in summary.accepted):
+        notes["to keep it fixed"] = "run forkcheck accept on this report, which takes it out of the baseline"
+    return notes
+
+
+def _notes(summary: Summary) -> str:
     return "\n".join(
         textwrap.fill(f"{label}: {text}", _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-        for label, text in lines.items()
-        if text
+        for label, text in notes(summary).items()
     )
 
 
-def _verdict(summary: Summary, folder: Path) -> str:
-    facts = [summary.subject.title, f"{counted(summary.runs, 'run')} in {summary.seconds:.1f} s"]
+def facts(summary: Summary) -> list[str]:
+    items = [summary.subject.title, f"{counted(summary.runs, 'run')} in {summary.seconds:.1f} s"]
     if summary.failed_runs:
-        facts.append(f"{summary.failed_runs:,} failed, {counted(len(summary.findings), 'finding')}")
+        items.append(f"{summary.failed_runs:,} failed, {counted(len(summary.findings), 'finding')}")
     if summary.seed is not None:
-        facts.append(f"seed {summary.seed}")
-    lines = [f"{summary.verdict.upper()} {' · '.join(facts)}", *(f"  {reason}" for reason in summary.reasons)]
-    return "\n".join([*lines, f"report: {folder}"])
+        items.append(f"seed {summary.seed}")
+    if summary.shards:
+        items.append(f"shard {', '.join(summary.shards)}")
+    states = Counter("fixed" if entry.state == "fixed" else "accepted" for entry in summary.accepted)
+    return items + [f"{counted(count, 'finding')} {state}" for state, count in states.items()]
+
+
+def render_verdict(summary: Summary) -> str:
+    lines = [f"{summary.verdict.upper()} {' · '.join(facts(summary))}", *(f"  {text}" for text in summary.reasons)]
+    return printable("\n".join(lines))
+
+
+def render_failure(summary: Summary, folder: Path) -> str:
+    """Only why it is no pass."""
+    findings = [render_finding(summary, finding, folder) for finding in summary.findings]
+    return printable(
+        "\n\n".join(filter(None, [*findings, render_verdict(summary), "" if findings else _notes(summary)]))
+    )

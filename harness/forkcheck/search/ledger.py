@@ -3,13 +3,13 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib.metadata import version
 
 from forkcheck.model.contract import Subject
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
-from forkcheck.model.verdict import INVARIANTS, Invariant, Result
+from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
 
 _SAMPLE_TASKS = 200
 
@@ -52,23 +52,36 @@ class Ledger:
             tally.failed += verdict.status == "fail"
             tally.inconclusive += verdict.status == "inconclusive"
             _count(tally.exercised, verdict.exercised)
-            if tally.failed or tally.passed:
-                tally.verdict = "fail" if tally.failed else "pass"
-            elif tally.inconclusive:
-                tally.verdict = "inconclusive"
+            _judge(tally)
+
+    def accept(self, result: Result, names: Collection[Invariant]) -> None:
+        """Take back these failures of a run that was added, since the baseline accepts them."""
+        for name in names:
+            tally = self.summary.invariants[name]
+            tally.failed -= 1
+            tally.accepted += 1
+            _judge(tally)
+        self.summary.failed_runs -= set(names) == set(result.breaches)
 
     def close(self, targets: Iterable[Invariant], reasons: list[str]) -> Summary:
         """`reasons` are further grounds on which a search without failures is no pass."""
         summary = self.summary
         summary.seconds = round(time.monotonic() - self._began, 3)
         summary.exercised = dict(sorted(summary.exercised.items()))
-        if unproven := [name for name in INVARIANTS if name in targets and summary.invariants[name].verdict != "pass"]:
+        summary.targets = [name for name in INVARIANTS if name in targets]
+        tallies = summary.invariants
+        if unproven := [name for name in summary.targets if not (tallies[name].passed or tallies[name].accepted)]:
             reasons = [*reasons, f"no run had a fair chance to break {', '.join(unproven)}"]
         if summary.doubts.get("stalled"):
             reasons = [*reasons, "the time ran out while a run stood still, which may be a hang: allow more time"]
         summary.verdict = "fail" if summary.failed_runs else "inconclusive" if reasons else "pass"
         summary.reasons = [] if summary.failed_runs else reasons
         return summary
+
+
+def _judge(tally: Tally) -> None:
+    quiet: Status = "inconclusive" if tally.inconclusive and not tally.accepted else "not-applicable"
+    tally.verdict = "fail" if tally.failed else "pass" if tally.passed else quiet
 
 
 def _count(counts: dict[str, int], more: Iterable[str] | dict[str, int]) -> None:

@@ -22,3 +22,6 @@ class Progress:
 
     def advanced(self, summary: Summary) -> None:
         pass
+
+    def interrupted(self) -> None:
+        pass

@@ -8,13 +8,13 @@ from typing import get_args
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Use
 from forkcheck.model.errors import UsageError
-from forkcheck.model.settings import Settings
+from forkcheck.model.settings import Settings, project_root
 from forkcheck.model.summary import Finding, Rate, Replay
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.report.folder import Folder
 from forkcheck.report.story import finding_of
 from forkcheck.search.ledger import Ledger
-from forkcheck.search.probe import probe, target_of
+from forkcheck.search.probe import import_folders, probe, target_of
 from forkcheck.search.progress import Outcome, Progress
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
@@ -29,11 +29,15 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     saved = codec.read_json(path, Replay)
     plan, pool, python = saved.plan, given.pool or saved.pool, given.python or saved.python
     overrides = (saved.contract if pool == saved.pool else {}) | given.contract
-    folder = Folder(given.out, pool, python, spare=path)
-    runs = given.runs or _runs_to_be_sure(saved.replays)
+    if (project := Settings.of_project(given.profile)).pool == pool:
+        overrides, python = project.contract | overrides, python or project.python
+    root = project_root(path.parent)
+    folders = (*import_folders(), *(str(root / name) for name in (saved.folder, *saved.folders)))
+    folder = Folder(given.out, pool, python, spare=path, folders=list(dict.fromkeys(folders)))
+    runs = given.runs or runs_to_be_sure(saved.replays)
     failed: dict[Invariant, tuple[Finding, Result]] = {}
     reasons = []
-    with Supervisor(target_of(pool, python, (saved.folder,))) as supervisor:
+    with Supervisor(target_of(pool, python, folders)) as supervisor:
         contract = codec.convert(supervisor.subject.contract | overrides, Contract, "contract")
         subject = probe(supervisor, contract, plan.workers, plan.options)
         used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
@@ -52,6 +56,7 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
                 progress.advanced(ledger.summary)
         except KeyboardInterrupt:
             reasons.append("the replay was interrupted")
+            progress.interrupted()
     summary = ledger.summary
     for finding, result in failed.values():
         finding.scenario, finding.runs, finding.replays.tried = path.stem, finding.replays.failed, summary.runs
@@ -64,6 +69,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     return Outcome(summary, folder.path)
 
 
-def _runs_to_be_sure(replays: Rate) -> int:
+def runs_to_be_sure(replays: Rate) -> int:
+    if not replays.tried:
+        return _MOST_RUNS
     rate = (replays.failed + 1) / (replays.tried + 2)
     return min(math.ceil(math.log(_MISS_CHANCE) / math.log1p(-min(rate, 0.99))), _MOST_RUNS)

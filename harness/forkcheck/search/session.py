@@ -4,6 +4,7 @@ import math
 import os
 import secrets
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, get_args
 
@@ -12,60 +13,80 @@ from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
 from forkcheck.model.plan import Crash, Poison, Work
+from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in, load_scenario
-from forkcheck.model.settings import Settings
+from forkcheck.model.settings import Settings, project_root
 from forkcheck.model.summary import Summary
+from forkcheck.model.units import Seconds
 from forkcheck.report.folder import Folder
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.ledger import Ledger
-from forkcheck.search.probe import probe, target_of
+from forkcheck.search.probe import import_folders, portable, probe, target_of
 from forkcheck.search.progress import Outcome, Progress
 from forkcheck.supervisor.client import Supervisor
 
 DEFAULT_SECONDS = 25
 _MOST_DEFAULT_JOBS = 8
+_LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
+"""With less, a scenario often fails to exercise all that it targets."""
 _FAULTS = (*get_args(FaultKind), *get_args(Crash))
 
 
-def search(given: Settings, progress: Progress, *, sweep: bool = False) -> Outcome:
-    """A sweep ends when every point has been tried; any other search, when its time or runs are spent."""
+def search(
+    given: Settings, progress: Progress, *, sweep: bool = False, fallback: str | None = None, among: Sequence[str] = ()
+) -> Outcome:
+    """A sweep ends when every point has been tried; any other search, when its time or runs are spent.
+
+    `fallback` is the profile to use if none is named. A search that is one `among` several scenarios takes only its
+    share of the project's bound.
+    """
     began = time.monotonic()
-    project = Settings.of_project()
+    project = Settings.of_project(given.profile, fallback=fallback)
     names = ["aimed"] if sweep else given.scenarios or project.scenarios or built_in()
     scenarios = [load_scenario(name) for name in dict.fromkeys(names)]
     pool = given.pool or _pool_of(scenarios) or project.pool or "forkpool"
+    root, folders = project_root(), import_folders()
+    name = portable(pool, root, ["."])
     # The project's options and contract are about the project's pool.
-    base = project if pool == (project.pool or pool) else PoolChoice()
+    base = project if name == portable(project.pool or pool, root, ["."]) else PoolChoice()
     python = given.python or project.python
-    target = target_of(pool, python)
-    seconds, runs = (given.time, given.runs) if given.time or given.runs or sweep else (project.time, project.runs)
+    target = target_of(pool, python, folders)
+    seconds, runs = given.time, given.runs
+    if not (seconds or runs) and (given.profile or not sweep):
+        seconds, runs = _share_of(project, scenarios, among)
     deadline = began + (seconds or (math.inf if runs or sweep else DEFAULT_SECONDS))
     seed = next(seed for seed in (given.seed, project.seed, secrets.randbelow(10**9)) if seed is not None)
-    jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
-    folder = Folder(given.out or project.out, pool, python)
+    jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * runners[-1].neighbours)
+    jobs = max(jobs // runners[-1].neighbours, 1)
+    shard = given.shard or project.shard
+    folder = Folder(given.out or project.out, pool, python, folders=folders)
     progress.seeded(seed)
     with ExitStack() as exits:
         supervisors = [exits.enter_context(Supervisor(target)) for _ in range(min(jobs, runs or jobs))]
         # Hypothesis loads while the supervisors warm up.
-        from forkcheck.search.engine import Engine
-        from forkcheck.search.findings import Findings
+        from forkcheck.search.acceptance import known_of, retry_all
+        from forkcheck.search.gate import Gate, Sieve
         from forkcheck.search.sources import Swept, sources_of
 
+        baseline = known_of(given.baseline or project.baseline, name)
         subject = supervisors[0].subject
         subject.pool = pool
         campaigns = [Campaign.of(scenario, subject, [base, scenario, given]) for scenario in scenarios]
         _probe_all(supervisors[0], campaigns)
         folder.open()
         sources = [source for campaign in campaigns for source in sources_of(campaign, seed, endless=not sweep)]
-        ledger, findings = Ledger("sweep" if sweep else "run", subject, seed, began), Findings(folder)
+        ledger, findings = Ledger("sweep" if sweep else "run", subject, seed, began), Sieve(folder, baseline)
         reasons = []
         try:
             progress.started(ledger.summary, deadline - time.monotonic(), runs)
-            Engine(sources, ledger, findings, deadline, runs).search(supervisors, progress.advanced)
+            retry_all(baseline, supervisors[0].run, campaigns[0], deadline)
+            Gate(sources, ledger, findings, deadline, runs, shard).search(supervisors, progress.advanced)
         except KeyboardInterrupt:
             reasons.append("the search was interrupted")
+            progress.interrupted()
     summary = ledger.summary
-    summary.findings = [case.finding for case in findings.cases]
+    summary.shards = [shard.plain()] if shard else []
+    findings.close(ledger)
     summary.not_exercised = _not_exercised(summary, campaigns)
     for source in sources:
         if isinstance(source, Swept):
@@ -75,6 +96,17 @@ def search(given: Settings, progress: Progress, *, sweep: bool = False) -> Outco
     ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
     folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)
+
+
+def _share_of(project: Settings, scenarios: list[Scenario], among: Sequence[str]) -> tuple[Seconds | None, int | None]:
+    if not among:
+        return project.time, project.runs
+    share = sum(scenario.weight for scenario in scenarios) / sum(load_scenario(name).weight for name in among)
+    seconds, runs = project.time, project.runs
+    return (
+        Seconds(max(share * seconds, min(seconds, _LEAST_SHARE_SECONDS))) if seconds else None,
+        max(round(share * runs), min(runs, _LEAST_SHARE_RUNS)) if runs else None,
+    )
 
 
 def _pool_of(scenarios: list[Scenario]) -> str | None:

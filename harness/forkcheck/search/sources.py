@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from zlib import crc32
 
 from forkcheck.model import codec
 from forkcheck.model.faults import AIMED
@@ -19,10 +20,13 @@ _SHOTS_PER_DRAWN_WORKLOAD = 150
 
 @dataclass(eq=False)
 class Trial:
+    """`lot` decides which shard runs it. Every shard runs a trial that has none."""
+
     plan: Plan
     record: bool = False
     shot: Shot | None = None
     avoidable: bool = True
+    lot: int | None = None
 
 
 class Drawn:
@@ -31,11 +35,12 @@ class Drawn:
     def __init__(self, campaign: Campaign, seed: int) -> None:
         self.campaign = campaign
         self.spent = 0.0
-        self._plans = plans(campaign, seed)
+        self._plans = enumerate(plans(campaign, seed), crc32(campaign.scenario.name.encode()))
 
     def take(self) -> Trial | None:
         """None if there is nothing to run until other trials have ended."""
-        return Trial(next(self._plans))
+        lot, plan = next(self._plans)
+        return Trial(plan, lot=lot)
 
     def ended(self, trial: Trial, result: Result | None) -> None:
         """With no result, the trial was passed over."""
@@ -59,7 +64,7 @@ class Swept(Drawn):
             if not shot or self._shots % _SHOTS_PER_DRAWN_WORKLOAD == 0:
                 self._workloads.extend(filter(None, [next(self._drawn, None)]))
             if shot:
-                return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off)
+                return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off, lot=_lot(shot))
         if not self._workloads:
             return None
         trial = Trial(self._workloads.popleft(), record=True, avoidable=False)
@@ -79,6 +84,12 @@ class Swept(Drawn):
                 # A workload that hangs by itself would hang under every fault as well.
                 if "no-hang" not in recorded.breaches:
                     self.sweep.learn(codec.decode(recorded.history, History))
+
+
+def _lot(shot: Shot) -> int:
+    """Each machine records its own points, so they are dealt by what they are, and not by their order."""
+    plan, fault = shot.plan, shot.plan.faults[0]
+    return crc32(codec.encode([plan.steps, plan.options, fault.anchor, fault.point]))
 
 
 def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> list[Drawn]:

@@ -5,7 +5,21 @@ from typing import Annotated
 from typer import Argument
 
 import forkcheck
-from forkcheck.cli.options import ContractLines, Jobs, Out, Pool, PoolOptions, Python, Runs, Seed, Time, table_of
+from forkcheck.cli.options import (
+    Baseline,
+    ContractLines,
+    Jobs,
+    Out,
+    Pool,
+    PoolOptions,
+    Profile,
+    Python,
+    Runs,
+    Seed,
+    Shard,
+    Time,
+    table_of,
+)
 
 
 def command(
@@ -18,6 +32,9 @@ def command(
     time: Time = None,
     runs: Runs = None,
     jobs: Jobs = None,
+    profile: Profile = None,
+    baseline: Baseline = None,
+    shard: Shard = None,
     option: PoolOptions = None,
     contract: ContractLines = None,
     out: Out = None,
@@ -26,5 +43,6 @@ def command(
     from forkcheck.cli.display import conclude
 
     limits = {"seed": seed, "time": time, "runs": runs, "jobs": jobs}
+    gate = {"profile": profile, "baseline": baseline, "shard": shard}
     tables = {"options": table_of(option), "contract": table_of(contract)}
-    conclude(forkcheck.run, *scenarios or (), pool=pool, python=python, out=out, **limits, **tables)
+    conclude(forkcheck.run, *scenarios or (), pool=pool, python=python, out=out, **limits, **gate, **tables)

@@ -1,7 +1,20 @@
 """`forkcheck sweep`."""
 
 import forkcheck
-from forkcheck.cli.options import ContractLines, Jobs, Out, Pool, PoolOptions, Python, Seed, Time, table_of
+from forkcheck.cli.options import (
+    Baseline,
+    ContractLines,
+    Jobs,
+    Out,
+    Pool,
+    PoolOptions,
+    Profile,
+    Python,
+    Seed,
+    Shard,
+    Time,
+    table_of,
+)
 
 
 def command(
@@ -10,6 +23,9 @@ def command(
     seed: Seed = None,
     time: Time = None,
     jobs: Jobs = None,
+    profile: Profile = None,
+    baseline: Baseline = None,
+    shard: Shard = None,
     option: PoolOptions = None,
     contract: ContractLines = None,
     out: Out = None,
@@ -17,5 +33,6 @@ def command(
     """Try each fault at each system call of a few small workloads."""
     from forkcheck.cli.display import conclude
 
+    gate = {"profile": profile, "baseline": baseline, "shard": shard}
     tables = {"options": table_of(option), "contract": table_of(contract)}
-    conclude(forkcheck.sweep, pool=pool, python=python, seed=seed, time=time, jobs=jobs, out=out, **tables)
+    conclude(forkcheck.sweep, pool=pool, python=python, seed=seed, time=time, jobs=jobs, out=out, **gate, **tables)

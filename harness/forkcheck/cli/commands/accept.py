@@ -1,0 +1,32 @@
+"""`forkcheck accept`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import forkcheck
+
+
+def command(
+    folder: Annotated[str, Argument(metavar="DIR", help="A report's folder.")],
+    baseline: Annotated[
+        str | None,
+        Option(metavar="FILE", help="The file to update. [default: the project's, or forkcheck-baseline.json]"),
+    ] = None,
+) -> None:
+    """Add a report's findings to a baseline, so that only new ones fail, and remove those that are fixed."""
+    from forkcheck.cli.display import plain_errors, say
+    from forkcheck.model.settings import Settings, nearby, project_root
+
+    with plain_errors():
+        path, added, removed = forkcheck.accept(folder, baseline=baseline)
+        is_in_use = Path(Settings.of_project().baseline or "").resolve() == path.resolve()
+    for verb, entries in (("accepted", added), ("removed as fixed", removed)):
+        for entry in entries:
+            say(f"{verb} {entry.id} of {entry.pool}: {entry.text}")
+    say(f"{path}: {len(added)} added, {len(removed)} removed")
+    if not is_in_use:
+        name = json.dumps(nearby(path.absolute(), project_root()), ensure_ascii=False)
+        say(f"To use it, pass --baseline, or add this to [tool.forkcheck]: baseline = {name}")

@@ -1,0 +1,31 @@
+"""A baseline: the findings that a project knows of and accepts. docs/ci.md explains how they are matched."""
+
+from typing import Any
+
+from forkcheck.model.codec import FORMAT, Data
+from forkcheck.model.plan import Plan
+from forkcheck.model.summary import Rate
+from forkcheck.model.verdict import Invariant
+
+
+class Entry(Data, kw_only=True):
+    """One finding. `note` is the user's own, and the other keys are those of a finding and of its replay file."""
+
+    id: str
+    note: str = ""
+    pool: str
+    invariant: Invariant
+    kind: str
+    text: str
+    steps: list[str]
+    sites: list[str]
+    causes: list[str]
+    triggers: list[list[str]] = []
+    contract: dict[str, Any] = {}
+    replays: Rate
+    plan: Plan
+
+
+class Baseline(Data, kw_only=True):
+    format: int = FORMAT
+    accepted: list[Entry]

@@ -1,0 +1,67 @@
+"""Takes causes out of a plan, to learn whether a failure needs them."""
+
+from collections.abc import Collection, Set
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from forkcheck.model import features
+from forkcheck.model.faults import Fault
+from forkcheck.model.plan import CRASHES, ENDLESS, Collect, Pause, Plan, Shutdown, Step, Submit, Task
+
+_NOTHING = Pause(0)
+"""Stands in for a step, so that the faults keep their anchors."""
+
+
+def traits(plan: Plan) -> frozenset[str]:
+    """Its causes, and the circumstances that are too common to tell findings apart, such as a large payload."""
+    used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
+    return features.causes(plan) | (used & {"large-payload", "no-shutdown", "exception"})
+
+
+def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> Plan:
+    """As much of the plan as is left without these causes, or all of it if the rest would misuse the pool."""
+    options = {
+        name: value
+        for name, value in plan.options.items()
+        if name in pinned_options or features.option(name, value) not in unwanted
+    }
+    dooms = plan.initializer in ("raises", "dies")
+    initializer = "none" if "initializer" in unwanted or (dooms and "stillbirth" in unwanted) else plan.initializer
+    faults = tuple(fault for fault in plan.faults if unwanted.isdisjoint(_causes_of(fault)))
+    shutdowns = [position for position, step in enumerate(plan.steps) if isinstance(step, Shutdown)]
+    repeated = shutdowns[1:] if "shutdown-twice" in unwanted else []
+    # A task that never returns has to go with whatever ended it.
+    for gone in (unwanted, unwanted | ENDLESS):
+        steps = tuple(_NOTHING if at in repeated else _step(step, gone) for at, step in enumerate(plan.steps))
+        with suppress(ValueError):
+            return Plan(plan.workers, steps, faults, options, initializer, plan.handlers, plan.lives)
+    return plan
+
+
+def _causes_of(fault: Fault) -> set[str]:
+    return {features._harm(fault), *(["stillbirth"] if fault.kind == "stillbirth" else [])}
+
+
+def _step(step: Step, unwanted: Set[str]) -> Step:
+    if isinstance(step, Submit):
+        via = "submit" if step.via in unwanted else step.via
+        callback = "quick" if "raising-callback" in unwanted and step.callback == "raises" else step.callback
+        return replace(
+            step,
+            tasks=tuple(_task(task, unwanted) for task in step.tasks),
+            via=via,
+            chunk=None if via == "submit" or "chunks" in unwanted else step.chunk,
+            threads=1 if "threads" in unwanted else step.threads,
+            callback="none" if "callback" in unwanted else callback,
+            timeout_ms=None if "task-timeout" in unwanted else step.timeout_ms,
+        )
+    if unwanted.isdisjoint(features.of_step(step)):
+        return step
+    return type(step)() if isinstance(step, Collect | Shutdown) else _NOTHING
+
+
+def _task(task: Task, unwanted: Set[str]) -> Task:
+    if task.kind in unwanted or (task.kind in CRASHES and "worker-death" in unwanted):
+        return replace(task, kind="sleep", always=False)
+    return replace(task, kind="block") if task.kind == "stubborn" and "kill-stubborn" in unwanted else task

@@ -1,0 +1,159 @@
+"""The search as a gate runs it: only its shard's plans, and with the failures that the baseline accepts set aside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from forkcheck.model.settings import Shard
+from forkcheck.model.verdict import Invariant, Result
+from forkcheck.report.folder import Folder
+from forkcheck.report.story import finding_of
+from forkcheck.search.ablation import traits
+from forkcheck.search.acceptance import Known, Run
+from forkcheck.search.engine import Engine
+from forkcheck.search.findings import Case, Findings
+from forkcheck.search.ledger import Ledger
+from forkcheck.search.refine import Failure
+from forkcheck.search.sources import Drawn, Trial
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.protocol import Order
+
+
+class _Sighting(NamedTuple):
+    invariant: Invariant
+    kind: str
+    site: str
+    traits: frozenset[str]
+
+
+@dataclass
+class _Excuses:
+    """It holds the result, so that no other can take its id."""
+
+    result: Result
+    known: dict[Invariant, Known] = field(default_factory=dict)
+    counted: bool = False
+
+
+class Sieve(Findings):
+    """Opens no case for a failure that has been excused, and notes what a baseline will need to know of the others."""
+
+    def __init__(self, folder: Folder, baseline: list[Known]) -> None:
+        super().__init__(folder)
+        self.baseline = baseline
+        self._sightings: set[_Sighting] = set()
+        self._excuses: dict[int, _Excuses] = {}
+        self._doubtful: dict[int, Failure] = {}
+        """Failures with an accepted symptom that were not excused. Shrinking may yet show that they should be."""
+
+    def excuse(self, failure: Failure, known: Known) -> None:
+        self._excuses.setdefault(id(failure.result), _Excuses(failure.result)).known[failure.invariant] = known
+        self._doubtful.pop(id(failure), None)
+
+    def _excuses_of(self, failure: Failure) -> _Excuses | None:
+        excuses = self._excuses.get(id(failure.result))
+        return excuses if excuses and failure.invariant in excuses.known else None
+
+    def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
+        if self._excuses_of(failure):
+            return Case(failure, finding_of(failure.plan, failure.invariant, failure.result), set())
+        return super().known(failure, besides=besides)
+
+    def add(self, failure: Failure) -> Case | None:
+        if excuses := self._excuses_of(failure):
+            excuses.counted = True
+            if excuses.known.keys() >= set(failure.result.findings):
+                failure.result.history = b""
+            return None
+        self._sightings.add(
+            _Sighting(failure.invariant, failure.breach.kind, failure.breach.site, traits(failure.plan))
+        )
+        if any(known.has_symptom(failure.result) for known in self.baseline):
+            self._doubtful[id(failure)] = failure
+        return super().add(failure)
+
+    def withdraw(self, case: Case) -> list[Failure]:
+        """Returns the failures that are left with no case."""
+        self.cases.remove(case)
+        self._folder.discard(case.finding)
+        alike = filter(case.has_symptom, self._doubtful.values())
+        return [failure for failure in alike if not self.known(failure)]
+
+    def close(self, ledger: Ledger) -> None:
+        for excuses in self._excuses.values():
+            if excuses.counted:
+                breaches = excuses.result.breaches
+                followers = [name for name in breaches if breaches[name].follows_hang and "no-hang" in excuses.known]
+                ledger.accept(excuses.result, [*excuses.known, *followers])
+                for known in excuses.known.values():
+                    known.report.runs += 1
+                    known.report.state = "present"
+        for case in self.cases:
+            symptom = (case.finding.invariant, case.finding.breach.kind)
+            alike = (each for each in self._sightings if each[:2] == symptom and each.site in case.sites)
+            seen = {each.traits for each in alike if case.causes <= each.traits} | {traits(case.failure.plan)}
+            case.finding.sites = sorted(case.sites)
+            case.finding.triggers = sorted(sorted(each) for each in seen if not any(less < each for less in seen))
+        ledger.summary.findings = [case.finding for case in self.cases]
+        ledger.summary.accepted = [known.report for known in self.baseline]
+
+
+class _Examiner(NamedTuple):
+    """Stands in for a supervisor."""
+
+    run: Callable[[Order], Result]
+
+
+class Gate(Engine):
+    def __init__(
+        self, sources: list[Drawn], ledger: Ledger, sieve: Sieve, deadline: float, runs: int | None, shard: Shard | None
+    ) -> None:
+        super().__init__(sources, ledger, sieve, deadline, runs)
+        self._sieve = sieve
+        self._shard = shard
+
+    def _take(self) -> tuple[Drawn, Trial] | None:
+        """Every shard draws all the plans and counts them against the bound, and runs only its own."""
+        with self._changed:
+            while (taken := super()._take()) and self._shard:
+                lot = taken[1].lot
+                if lot is None or self._shard.holds(lot):
+                    break
+                self._under_way -= 1
+            return taken
+
+    def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
+        def run(order: Order) -> Result:
+            result = supervisor.run(order)
+            for name in result.findings:
+                self._examine(Failure(source.campaign, trial.plan, name, result), supervisor.run)
+            return result
+
+        return super()._run(cast(Supervisor, _Examiner(run)) if self._sieve.baseline else supervisor, source, trial)
+
+    def _examine(self, failure: Failure, run: Run) -> None:
+        with self._changed:
+            has_case = any(case.finding.shrunk and case.explains(failure) for case in self._sieve.cases)
+        if not has_case and (known := self._explanation(failure, run)):
+            with self._changed:
+                self._sieve.excuse(failure, known)
+
+    def _explanation(self, failure: Failure, run: Run) -> Known | None:
+        return next((known for known in self._sieve.baseline if known.explains(failure, run, self._deadline)), None)
+
+    def _refine(self, supervisor: Supervisor, case: Case) -> list[Case]:
+        """A large plan may fail at a site of its own, and shrink to an accepted finding all the same."""
+        first = case.failure
+        further = super()._refine(supervisor, case)
+        known = self._explanation(case.failure, supervisor.run) if case.failure is not first else None
+        with self._changed:
+            if not known or case not in self._sieve.cases:
+                return further
+            known.sites |= case.sites
+            left = self._sieve.withdraw(case)
+            self._sieve.excuse(first, known)
+        for failure in left:
+            if failure is not first:
+                self._examine(failure, supervisor.run)
+        with self._changed:
+            return further + self._open_cases(left)

@@ -1,0 +1,89 @@
+"""Turns findings into files to commit: a regression, or the entries of a baseline."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from forkcheck.model import codec
+from forkcheck.model.baseline import Baseline, Entry
+from forkcheck.model.errors import UsageError
+from forkcheck.model.settings import Settings, nearby, project_root
+from forkcheck.model.summary import Finding, Replay
+from forkcheck.report import stored
+from forkcheck.search.probe import portable
+
+_REGRESSIONS = "tests/regressions"
+_REGRESSION_SUFFIX = ".forkcheck.json"
+_BASELINE = "forkcheck-baseline.json"
+
+
+class Changes(NamedTuple):
+    path: Path
+    added: list[Entry]
+    removed: list[Entry]
+
+
+def keep(finding: Path, to: Path | None) -> Path:
+    """`to` is a folder, or a file's name if it ends in .json. Nothing of this machine stays in the file."""
+    saved = codec.read_json(finding, Replay)
+    target = to or Path(nearby(project_root() / _REGRESSIONS))
+    if target.suffix != ".json":
+        target /= f"{saved.invariant}-{_digest(saved.pool, saved.plan)}{_REGRESSION_SUFFIX}"
+    root = project_root(target.parent)
+    folders = [nearby(Path(folder), root) for folder in (saved.folder, *saved.folders) if os.path.isabs(folder)]
+    folders = [folder for folder in dict.fromkeys([*folders, *saved.folders]) if not os.path.isabs(folder)]
+    pool = portable(saved.pool, root, [saved.folder])
+    source = pool.rpartition(":")[0]
+    if source.endswith(".py") and not (root / source).resolve().is_relative_to(root.resolve()):
+        raise UsageError(f"{source} lies outside {root}, so another checkout would lack it: move it into the project")
+    regression = replace(saved, pool=pool, python=None, folder="", folders=folders)
+    if target.exists() and codec.read_json(target, Replay).plan != saved.plan:
+        raise UsageError(f"{target} holds another regression: choose another name")
+    codec.write_json(target, regression)
+    return target
+
+
+def accept(folder: Path, to: Path | None) -> Changes:
+    """Add the report's findings to the baseline, and remove the entries that it found fixed."""
+    summary = stored.summary_in(folder)
+    path = to or Path(Settings.of_project().baseline or nearby(project_root() / _BASELINE))
+    entries = {entry.id: entry for entry in codec.read_json(path, Baseline).accepted} if path.exists() else {}
+    removed = [entries.pop(each.id) for each in summary.accepted if each.state == "fixed" and each.id in entries]
+    added = []
+    for entry in [_entry(folder, finding) for finding in summary.findings]:
+        if earlier := entries.get(entry.id):
+            earlier.sites = sorted({*earlier.sites, *entry.sites})
+            earlier.triggers += [trigger for trigger in entry.triggers if trigger not in earlier.triggers]
+        else:
+            entries[entry.id] = entry
+            added.append(entry)
+    codec.write_json(path, Baseline(accepted=[entries[name] for name in sorted(entries)]))
+    return Changes(path, added, removed)
+
+
+def _entry(folder: Path, finding: Finding) -> Entry:
+    if not finding.replay:
+        raise UsageError(f"the {finding.invariant} finding in {folder} has no plan, so no baseline can recognise it")
+    saved, breach = codec.read_json(stored.member(folder, finding.replay), Replay), finding.breach
+    pool = portable(saved.pool, project_root(), [saved.folder])
+    return Entry(
+        id=f"{finding.invariant}-{_digest(pool, breach.kind, breach.site, finding.causes)}",
+        pool=pool,
+        invariant=finding.invariant,
+        kind=breach.kind,
+        text=breach.text,
+        steps=finding.steps,
+        sites=finding.sites or [breach.site],
+        causes=finding.causes,
+        triggers=finding.triggers,
+        contract=saved.contract,
+        replays=finding.replays,
+        plan=saved.plan,
+    )
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(codec.encode(parts)).hexdigest()[:8]

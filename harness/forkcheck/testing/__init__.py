@@ -1,0 +1,1 @@
+"""The parts of the pytest plugin, which it loads only once they are needed."""

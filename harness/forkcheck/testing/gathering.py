@@ -1,0 +1,85 @@
+"""Gathers the searches of a whole pytest session, from wherever they ran, into one report."""
+
+import contextlib
+import re
+import shlex
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from forkcheck.model import codec
+from forkcheck.model.errors import UsageError
+from forkcheck.model.settings import Settings
+from forkcheck.report import text
+from forkcheck.report.folder import Folder
+from forkcheck.report.merge import merge
+from forkcheck.testing.searches import unpack
+
+_LONGEST_NAME = 100
+
+
+class Gathering:
+    """Paths are taken from the folder where pytest started, since a test may have moved on from there."""
+
+    def __init__(self, config: pytest.Config, options: dict[str, Any]) -> None:
+        self._start = config.invocation_params.dir
+        self._options = options
+        self._folder: Path | None = None
+        self._parts: list[Path] = []
+        self._lines: list[str] = []
+        self._trouble = ""
+
+    def add(self, report: pytest.TestReport) -> None:
+        for origin, files in vars(report).pop("forkcheck").items():
+            try:
+                with contextlib.chdir(self._start):
+                    part = self._store(report.nodeid, files)
+            except UsageError as error:
+                self._trouble = str(error)
+                continue
+            if origin in report.longreprtext:
+                report.longrepr = _moved(report.longreprtext, origin, part)
+
+    def _store(self, test: str, files: dict[str, str]) -> Path:
+        if not self._folder:
+            self._folder = _opened(self._options.get("out") or Settings.of_project(self._options.get("profile")).out)
+        name = re.sub(r"[^\w-]+", "-", test, flags=re.ASCII)[-_LONGEST_NAME:].strip("-")
+        paths = (self._folder / "tests" / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+        part = _opened(str(next(path for path in paths if path not in self._parts)))
+        for name, packed in files.items():
+            if not (part / name).resolve().is_relative_to(part.resolve()):
+                raise UsageError(f"the report of {test} names a file outside its folder: {name}")
+            codec.write_file(part / name, unpack(packed))
+        self._parts.append(part)
+        return part
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        try:
+            if self._parts:
+                with contextlib.chdir(self._start):
+                    summary, folder = merge(sorted(self._parts), str(self._folder))
+                notes = [f"{label}: {note}" for label, note in text.baseline_notes(summary).items()]
+                self._lines = [*notes, text.render_verdict(summary), f"report: {folder}"]
+        except UsageError as error:
+            self._trouble = str(error)
+        if self._trouble:
+            self._lines.append(f"forkcheck: {self._trouble}")
+            session.exitstatus = session.exitstatus or pytest.ExitCode.USAGE_ERROR
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("forkcheck")
+        terminalreporter.line(text.printable("\n".join(self._lines)))
+
+
+def _opened(out: str | None) -> Path:
+    folder = Folder(out, "", None)
+    folder.open()
+    return folder.path
+
+
+def _moved(message: str, origin: str, part: Path) -> str:
+    """Make the replay commands name the files as they now lie."""
+    paths = rf"'?{re.escape(origin)}/(findings/[\w.-]+)'?"
+    return re.sub(paths, lambda match: text.printable(shlex.quote(str(part / match[1]))), message)
