@@ -1,8 +1,8 @@
 """The owner's one thread for a pool: it hands batches to idle workers and turns what comes back into outcomes.
 
-All of the pool's state belongs to this thread. Other threads only append to a deque or set a flag, and then wake it.
-They hold no lock of the pool's, so a signal handler or a finaliser may call the pool at any moment, and a
-KeyboardInterrupt cannot leave anything half done.
+All of the pool's state belongs to this thread. Other threads only append to a deque or set a flag, and then wake it;
+or they use the express lane while it sleeps. They hold no lock of the pool's, so a signal handler or a finaliser may
+call the pool at any moment, and a KeyboardInterrupt cannot leave anything half done.
 
 A worker holds a batch on a short lease. When that runs out, the results so far are delivered and the tasks that have
 not started are taken back. So nothing waits behind a slow task, and a worker that is on one needs no polling.
@@ -20,15 +20,15 @@ from typing import Any, Callable
 
 from . import events, keeper, worker
 from .backlog import Backlog, Calls
-from .batch import Batch
 from .channel import BATCH, LEAVE, Channel
-from .crew import NEVER, Crew, Seat
+from .crew import NEVER, Crew
 from .errors import BrokenPool, TaskStopped, TaskTimeout, WorkerLost
 from .express import Lane
 from .future import Task
 from .options import UNLIMITED, Options
 from .pickling import Codec, Failure
 from .stream import Stream
+from .worker_seat import Worker
 
 _LEASE_SECONDS = 0.005
 _TRIM_SECONDS = 1.0
@@ -36,21 +36,12 @@ _HOLDING_SECONDS = 0.005
 _LEAVING_SECONDS = 5.0  # for an idle worker to flush its output, or a new one to finish its initializer
 
 
-class Worker(Seat):
-    channel: Channel
-    batch: Batch | None = None
-    allowance = 0  # tasks until it retires
-    overdue = False  # its lease has run out, and its deadline is now its task's time limit
-    express = False  # its batch came by the express lane, so no DONE will follow
-    verdict: BaseException | None = None  # why we are killing it
-
-
 class Dispatcher(Crew[Worker]):
     def __init__(self, size: int, options: Options) -> None:
         self.size = size
         self.backlog = Backlog()
         self._streams: set[weakref.ref[Stream]] = set()  # unlike a WeakSet, it can be copied while others add
-        self.requests: deque[Callable[[], None]] = deque()
+        self._requests: deque[Callable[[], None]] = deque()
         self.refusal: Callable[[], BaseException] | None = None  # set once the pool takes no more work
         self.asleep: list[bool] = []  # not empty while it must be woken
         self._options = options
@@ -85,11 +76,12 @@ class Dispatcher(Crew[Worker]):
         return stream
 
     def request(self, action: Callable[[], None]) -> None:
-        self.requests.append(action)
+        self._requests.append(action)
         self.wake()
 
     def close(self, cancel: bool = False, terminate: bool = False) -> None:
-        self._cancelling |= cancel or terminate
+        if cancel or terminate:
+            self._cancelling = True
         if self.refusal is None:
             self.refusal = partial(RuntimeError, "cannot schedule new futures after shutdown")
         if terminate:
@@ -115,7 +107,7 @@ class Dispatcher(Crew[Worker]):
 
     def _turn(self) -> None:
         closing = self.refusal is not None  # read first: whatever was accepted before is in the backlog by now
-        entries, requests, idle = self.backlog.entries, self.requests, self._idle
+        entries, requests, idle = self.backlog.entries, self._requests, self._idle
         while requests:
             requests.popleft()()
         if closing:
@@ -183,24 +175,10 @@ class Dispatcher(Crew[Worker]):
         else:
             seat.deadline = NEVER
 
-    def _collect(self, seat: Worker, batch: Batch) -> int:
-        values = seat.channel.collect()
-        if values:
-            seat.allowance -= len(values)
-            seat.setbacks = 0
-            batch.weigh(seat.channel)
-            batch.deliver(values)
-        return len(values)
-
-    def _recall(self, seat: Worker, batch: Batch) -> int:
-        """Leave the worker with at most the one task that it is on. Returns how many it had finished."""
-        batch.give_back(len(batch) - seat.channel.take_back(len(batch) - 1))
-        return self._collect(seat, batch)
-
     def _recall_all(self) -> None:
         for seat in self.seats.values():
             if self._cancelling and seat.batch is not None:
-                self._recall(seat, seat.batch)
+                seat.recall(seat.batch)
 
     def _rest(self, seat: Worker) -> None:
         """Find the next thing for a worker that has no batch."""
@@ -254,7 +232,7 @@ class Dispatcher(Crew[Worker]):
         elif not self._leaving:
             self.refusal = partial(_again, ending)
         for seat in self.seats.values():
-            if seat.batch is not None and self._salvage(seat, seat.batch):
+            if seat.batch is not None and seat.salvage(seat.batch):
                 seat.batch.deliver([Failure(seat.verdict or error)] * len(seat.batch))
         if self._cancelling or (self._leaving and self._broken is None):
             self.backlog.cancel_all()
@@ -264,14 +242,7 @@ class Dispatcher(Crew[Worker]):
             if living := stream():
                 living.end(self.refusal())
         self._idle.clear()
-        self.requests.clear()
-
-    def _salvage(self, seat: Worker, batch: Batch) -> bool:
-        """Deliver what a dead worker finished, and give back what it did not start. True if a task is left."""
-        if seat.verdict is None:  # a task that we killed the worker for ends here, whether it had started or not
-            batch.give_back(len(batch) - seat.channel.take_back(len(batch)))
-        self._collect(seat, batch)
-        return len(batch) > 0
+        self._requests.clear()
 
     # Requests.
 
@@ -288,7 +259,7 @@ class Dispatcher(Crew[Worker]):
         stopped = TaskStopped("the task was stopped")
         for seat in self.seats.values():
             if seat.batch is not None and seat.batch.holds(task):
-                self._recall(seat, seat.batch)
+                seat.recall(seat.batch)
                 if seat.batch.holds(task):
                     self._kill(seat, stopped)
                     return
@@ -313,11 +284,11 @@ class Dispatcher(Crew[Worker]):
         if kind == events.ANSWERED:
             if batch is None or not seat.express:
                 return
-            self._collect(seat, batch)
+            seat.collect(batch)
             if batch:
                 return
         elif batch is not None:
-            finished = self._collect(seat, batch)
+            finished = seat.collect(batch)
             if not seat.overdue:
                 batch.pace.observe(finished, value)
             if batch:  # the worker ended the batch early, because its results were large
@@ -331,11 +302,11 @@ class Dispatcher(Crew[Worker]):
         if batch is None:
             seat.channel.trim()
         elif not seat.overdue:
-            batch.pace.size = max(1, self._recall(seat, batch) // 4)
+            batch.pace.size = max(1, seat.recall(batch) // 4)
             seat.overdue = True
             if batch and (limit := batch.time_limit() or self._options.task_timeout):
                 self.set_deadline(seat, limit)
-        elif not self._collect(seat, batch) and batch:
+        elif not seat.collect(batch) and batch:
             limit = batch.time_limit() or self._options.task_timeout
             self._kill(seat, TaskTimeout(f"the task ran for more than {limit:g} s"))
 
@@ -344,7 +315,7 @@ class Dispatcher(Crew[Worker]):
         if seat in self._idle:
             self._idle.remove(seat)
         elif batch is not None:
-            if self._salvage(seat, batch):
+            if seat.salvage(batch):
                 deaths = batch.count_death()
                 if seat.verdict is None and deaths <= self._options.retries:
                     batch.give_back(0)
@@ -364,7 +335,7 @@ class Dispatcher(Crew[Worker]):
             self.size = 0
             for seat in [seat for seat in self.seats.values() if not seat.filled]:
                 self.dismiss(seat, 0)
-            self.requests.append(self._wind_down)
+            self._requests.append(self._wind_down)
 
     def disown(self) -> None:
         self.refusal = partial(RuntimeError, "a pool can be used only by the process that made it")
