@@ -111,16 +111,12 @@ class ApplyAdapter(Adapter):
         keywords = self.keywords(timeout)
         if done:
             keywords["callback"] = lambda value: done(lambda: value)
-            keywords["error_callback"] = lambda failure: done(lambda: _raise(self.exception_in(failure)))
+            keywords["error_callback"] = lambda failure: done(lambda: _raise(failure))
         return self.pool.apply_async(function, (argument,), **keywords)
 
     def keywords(self, timeout: float | None) -> dict[str, Any]:
         """What else to pass to `apply_async`, for a task with this time limit."""
         return {}
-
-    def exception_in(self, failure: Any) -> BaseException:
-        """`failure` is what the pool gives to an error callback."""
-        return failure  # type: ignore[no-any-return]
 
     def result(self, handle: Any, timeout: float | None = None) -> object:
         return handle.get() if timeout is None else handle.get(timeout)
@@ -134,8 +130,9 @@ class ApplyAdapter(Adapter):
             self.pool.join()
 
 
-def _raise(error: BaseException) -> None:
-    raise error
+def _raise(failure: Any) -> None:
+    """An error callback gets an exception or, as from billiard, a record that holds one."""
+    raise failure if isinstance(failure, BaseException) else failure.exception
 
 
 def takes(function: Any, parameter: str) -> bool:

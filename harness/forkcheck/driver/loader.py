@@ -6,6 +6,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import shlex
 import sys
 from types import ModuleType
 from typing import Any
@@ -23,7 +24,7 @@ class LoadError(Exception):
 def load_adapter(pool: str) -> type[Adapter]:
     found: Any
     if pool in BUILT_IN:
-        found = _import(f"forkcheck.driver.adapters.{pool}").ADAPTER
+        found = _import(f"forkcheck.driver.adapters.{pool}", package=pool).ADAPTER
     else:
         source, _, name = pool.rpartition(":")
         found = _import_file(source) if source.endswith(".py") else _import(source)
@@ -38,12 +39,14 @@ def load_adapter(pool: str) -> type[Adapter]:
     return adapter_for(found)
 
 
-def _import(module: str) -> ModuleType:
+def _import(module: str, package: str = "") -> ModuleType:
+    """`package` is a name that pip is known to have. Any other may be a typing error, or a stranger's."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         missing = (error.name or module).partition(".")[0]
-        raise LoadError(f"{sys.executable} has no module {error.name!r}; install {missing} there") from None
+        how = f": {shlex.quote(sys.executable)} -m pip install {package}" if missing == package else ""
+        raise LoadError(f"{sys.executable} has no module {error.name!r}; install {missing} there{how}") from None
 
 
 def _import_file(path: str) -> ModuleType:

@@ -34,25 +34,23 @@ def drill(campaign: Campaign, seed: int, number: int) -> Campaign:
         Random(f"{seed}/{scenario.name}/{name}/{shuffles}").shuffle(deck)
         return () if deck[place] is None else (deck[place],)
 
-    uses = deal("use", [None, *campaign.uses]) + deal("second use", campaign.uses, every=3)
+    calls = [use for use in campaign.uses if use != "initializer"]
+    uses = deal("use", [None, *calls]) + deal("second use", calls, every=3)
     for use in uses:
         uses += tuple(other for other in _NEEDS.get(use, ()) if other in campaign.uses)[:1]
     spared = [] if faults.count.low else [None]
     kinds = deal("fault", [*spared, *(kind for kind in faults.kinds if kind not in AIMED)])
-    # A scenario that is about initializers has no other use to deal.
-    if campaign.uses == ["initializer"]:
-        uses = ("initializer",)
     narrowed = replace(
         scenario,
         workers=_at_most(scenario.workers, _MOST_WORKERS),
-        exits=deal("exit", scenario.exits, every=2 if campaign.uses else 1) or scenario.exits[:1],
+        exits=deal("exit", scenario.exits, every=2 if calls else 1) or scenario.exits[:1],
         load=replace(
             load,
             batches=_at_most(load.batches, 1),
             tasks=_at_most(load.tasks, _MOST_TASKS),
             kinds=deal("task", campaign.task_kinds),
-            uses=uses,
-            initializers=deal("initializer", load.initializers),
+            uses=(*uses, *{"initializer"}.intersection(campaign.uses)),
+            initializers=deal("initializer", load.initializers, every=2 if calls else 1) or load.initializers[:1],
         ),
         faults=replace(faults, kinds=kinds, count=Span(1, 1) if faults.count.high else faults.count),
     )

@@ -35,10 +35,6 @@ class Billiard(ApplyAdapter):
     def keywords(self, timeout: float | None) -> dict[str, Any]:
         return {"timeout": timeout}
 
-    def exception_in(self, failure: Any) -> BaseException:
-        error: BaseException = failure.exception
-        return error
-
     def resize(self, workers: int) -> None:
         if workers > self._workers:
             self.pool.grow(workers - self._workers)

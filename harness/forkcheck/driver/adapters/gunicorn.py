@@ -37,6 +37,8 @@ _SETTINGS = {
     "keepalive": 0,
     **({"control_socket_disable": True} if "control_socket_disable" in Config().settings else {}),
 }
+_THREADS_CAN_BE_LIMITED = gunicorn.version_info >= (24,)
+"""An earlier thread worker stops reading its requests once it has `worker_connections` of them."""
 _ACTIVATED_SOCKET = 3
 _COUNT_BYTES = 2
 _F_SETSIG = 10
@@ -89,7 +91,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
 class Gunicorn(Adapter):
     version = gunicorn.__version__
     contract: ClassVar = {"helpers": 1, "worker_death": "fails-task"}
-    options: ClassVar = {"worker_class": ["gthread"], "max_requests": [1, 2]}
+    options: ClassVar = {"worker_class": ["gthread"] if _THREADS_CAN_BE_LIMITED else [], "max_requests": [1, 2]}
     broken_errors = (ConnectionRefusedError,)
     offers = frozenset({"callback", "initializer", "resize", "reload", "shutdown-kill", "kill-stubborn"})
 
