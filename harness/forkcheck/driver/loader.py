@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import importlib.util
+import operator
 import os
 import shlex
 import sys
@@ -22,21 +23,27 @@ class LoadError(Exception):
 
 @functools.cache
 def load_adapter(pool: str) -> type[Adapter]:
-    found: Any
-    if pool in BUILT_IN:
-        found = _import(f"forkcheck.driver.adapters.{pool}", package=pool).ADAPTER
-    else:
-        source, _, name = pool.rpartition(":")
-        found = _import_file(source) if source.endswith(".py") else _import(source)
-        for part in name.split("."):
-            if not hasattr(found, part):
-                raise LoadError(f"{source} has no {name!r}")
-            found = getattr(found, part)
+    found = _import(f"forkcheck.driver.adapters.{pool}", package=pool).ADAPTER if pool in BUILT_IN else find(pool)
     if isinstance(found, type) and issubclass(found, Adapter):
         return found
     if not callable(found):
         raise LoadError(f"it is a {type(found).__name__}, not a class or function that makes a pool")
     return adapter_for(found)
+
+
+@functools.cache
+def find(reference: str) -> Any:
+    """What `module:name` or `file.py:name` stands for."""
+    source, _, name = reference.rpartition(":")
+    module = _import_file(source) if source.endswith(".py") else _import(source)
+    try:
+        return operator.attrgetter(name)(module)
+    except AttributeError:
+        from forkcheck.driver.nested import rebuild
+
+        if nested := rebuild(module, name):
+            return nested
+        raise LoadError(f"{source} has no {name!r}") from None
 
 
 def _import(module: str, package: str = "") -> ModuleType:

@@ -20,6 +20,11 @@ _TIMED = ("sleep", "burn", "subprocess", "slow-pickle", "ignore-term")
 _FORKING = ("subprocess", "daemon", "nested")
 
 
+def surplus(workers: int) -> list[Step]:
+    """More tasks at once than there are workers: only then does a pool that has miscounted them start too many."""
+    return [Submit(workers + 2, (Task("sleep", 1),)), Collect()]
+
+
 class Loads:
     """Each plan has only some of the kinds and uses, since one can hide another (swarm testing)."""
 

@@ -27,7 +27,7 @@ from forkcheck.search.attacks import Attacks
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice, generate
 from forkcheck.search.drills import drill
-from forkcheck.search.loads import Loads
+from forkcheck.search.loads import Loads, surplus
 
 _BATCH = 8
 _OPENING_PLANS = 24
@@ -106,7 +106,7 @@ class _Draft:
             faults = [replace(faults[0], phase="running", anchor=Anchor("task-start", len(steps)))]
             steps += [loads.endless(["block"]), Collect()]
         if self._faulted and not doomed:
-            steps += [Settle(), Meet()]
+            steps += [Settle(), Meet(), *(surplus(self._workers) if dice.keep() else [])]
         elif not doomed:
             steps += self._cut_short() + ([] if warm or dice.chance(40) else [Meet()])
         return Plan(

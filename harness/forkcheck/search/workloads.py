@@ -3,7 +3,9 @@
 from typing import Any
 
 from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Settle, Shutdown, Step, Submit, Task
+from forkcheck.model.units import SignalName
 from forkcheck.search.campaign import Campaign
+from forkcheck.search.loads import surplus
 
 _WORKERS = 2
 _LARGE_BYTES = 300_000
@@ -18,11 +20,11 @@ def workloads(campaign: Campaign) -> list[Plan]:
     slow = Submit(2 * workers, (Task("sleep", 2),))
     crashing = Submit(workers + 1, (Task("sigkill"), *[Task()] * workers))
 
-    def plan(*steps: Step, options: dict[str, Any] = given) -> Plan:
-        return Plan(workers, (Open(), *steps, Exit()), options=options)
+    def plan(*steps: Step, options: dict[str, Any] = given, handlers: tuple[SignalName, ...] = ()) -> Plan:
+        return Plan(workers, (Open(), *steps, Exit()), options=options, handlers=handlers)
 
     def recovering(batch: Submit, options: dict[str, Any] = given) -> Plan:
-        return plan(batch, Collect(), Settle(), Meet(), Shutdown(), options=options)
+        return plan(batch, Collect(), Settle(), Meet(), *surplus(workers), Shutdown(), options=options)
 
     variants = [given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items()]
     offered: list[Any] = ["kill", "cancel", "nowait"]
@@ -35,5 +37,7 @@ def workloads(campaign: Campaign) -> list[Plan]:
         recovering(crashing),
         *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
         plan(slow),
+        # A worker that is still starting meets the shutdown, and has the owner's handler for TERM.
+        plan(Submit(), Shutdown(), Collect(), handlers=(SignalName("SIGTERM"),)),
         *(plan(large, Shutdown(mode), Collect()) for mode in modes),
     ]

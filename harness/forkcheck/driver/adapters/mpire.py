@@ -6,12 +6,12 @@ import importlib.metadata
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-import mpire
+from mpire.pool import WorkerPool
 
 from forkcheck.driver.adapter import Adapter, ApplyAdapter, Function, takes
 from forkcheck.driver.adapters._batching import MapAdapter
 
-_ORDERED = {"order_tasks": True} if takes(mpire.WorkerPool, "order_tasks") else {}
+_ORDERED: dict[str, Any] = {"order_tasks": True} if takes(WorkerPool, "order_tasks") else {}
 """Each worker has a queue of its own. Only when they are filled in turn do N tasks always reach N workers."""
 
 
@@ -26,7 +26,7 @@ class _Mpire(Adapter):
     }
 
     def open(self, workers: int, initializer: Any = None, worker_lifespan: int | None = None, **options: Any) -> None:
-        self.pool = mpire.WorkerPool(workers, **_ORDERED | options)
+        self.pool = WorkerPool(workers, **_ORDERED | options)
         self._initializer = initializer
         self._lifespan = worker_lifespan
 
@@ -62,4 +62,4 @@ class MpireWithoutApply(_Mpire, MapAdapter):
     close = _Mpire._close
 
 
-ADAPTER = Mpire if hasattr(mpire.WorkerPool, "apply_async") else MpireWithoutApply
+ADAPTER = Mpire if hasattr(WorkerPool, "apply_async") else MpireWithoutApply
