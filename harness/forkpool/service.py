@@ -88,8 +88,10 @@ def run_job(child: keeper.Child, job: Any, body: Callable[[], object]) -> int:
         try:
             body()
         except SystemExit as exit:
+            if not isinstance(exit.code, (int, type(None))):
+                raise  # a message, to be printed
             if exit.code:
-                return exit.code if isinstance(exit.code, int) else 1
+                return exit.code
     return STOPPED if stopping() else 0
 
 

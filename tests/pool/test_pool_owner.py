@@ -108,17 +108,19 @@ def test_signal_handlers_may_raise_or_use_the_pool_at_any_moment(program):
             if random.random() < 0.5:
                 assert pool.submit(abs, -7).result() == 7
             raise Interrupted
+        def round_trips(futures):
+            signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 3e-4))
+            while futures[0].result() == 1:
+                futures[0] = pool.submit(abs, -1)
         signal.signal(signal.SIGALRM, interrupt)
         with forkpool.Pool(1) as pool:
             for _ in range(1000):
-                future = pool.submit(abs, -1)
+                futures = [pool.submit(abs, -1)]
                 try:
-                    signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 3e-4))
-                    while future.result() == 1:
-                        future = pool.submit(abs, -1)
+                    round_trips(futures)
                 except Interrupted:
                     pass
-                assert future.result() == 1
+                assert futures[0].result() == 1
         print("done")
     """)
     assert owner.communicate(timeout=120) == ("done\n", "")

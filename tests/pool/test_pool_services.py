@@ -104,7 +104,7 @@ def test_a_full_queue_holds_the_producer_back_and_a_stop_drains_it(mailbox):
             yield number
 
     release = mailbox()
-    service = Pipeline(produce, lambda item: (release.get(), done.put(item)), consumers=1, queue_size=4)
+    service = Pipeline(produce, lambda item: (item < 6 and release.get(), done.put(item)), consumers=1, queue_size=4)
     with running(service) as outcome:
         assert made.take(5) == [0, 1, 2, 3, 4]
         assert made.rest() == []
@@ -112,7 +112,7 @@ def test_a_full_queue_holds_the_producer_back_and_a_stop_drains_it(mailbox):
         assert made.get() == 5
         assert made.rest() == []
         service.stop()
-        threading.Thread(target=release.put, args=[0] * 5000).start()
+        release.put(*range(5))
     assert done.rest() == [*range(6), *made.rest()]
     assert outcome.result().stopped
 
