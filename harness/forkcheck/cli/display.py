@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 from rich.console import Console
@@ -62,7 +63,9 @@ class _Display(Progress):
         self._update(summary)
 
 
-def conclude(command: Callable[..., Outcome], *arguments: Any, **settings: Any) -> NoReturn:
+def conclude(
+    command: Callable[..., Outcome], *arguments: Any, show: Callable[[Summary, Path], str] = render, **settings: Any
+) -> NoReturn:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     console = Console(soft_wrap=True, highlight=False)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -72,7 +75,7 @@ def conclude(command: Callable[..., Outcome], *arguments: Any, **settings: Any) 
             summary, folder = command(*arguments, progress=_Display(console, exits), **settings)
     except KeyboardInterrupt:
         _give_up("interrupted before the first run", _STATUSES["inconclusive"])
-    text = Text(f"\n{render(summary, folder)}")
+    text = Text(f"\n{show(summary, folder)}")
     for pattern, style in _STYLES.items():
         text.highlight_regex(pattern, style)
     console.print(text)

@@ -26,6 +26,7 @@ def command(
     for verb, entries in (("accepted", added), ("removed as fixed", removed)):
         for entry in entries:
             say(f"{verb} {entry.id} of {entry.pool}: {entry.text}")
+            say(f"  needs: {', '.join(entry.causes) or 'nothing but tasks'}")
     say(f"{path}: {len(added)} added, {len(removed)} removed")
     if not is_in_use:
         name = json.dumps(nearby(path.absolute(), project_root()), ensure_ascii=False)

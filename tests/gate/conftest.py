@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+POOL = """
+import threading
+import forkpool
+
+BUGS = {bugs!r}
+
+
+class Pool(forkpool.Pool):
+    '''Each bug gives a wrong result, so only their causes tell them apart.'''
+
+    def submit(self, function, order):
+        triggers = {{
+            "always": True,
+            "large": max(len(order.payload), order.result_bytes) > 65536,
+            "raise": order.kind == "raise",
+            "threads": threading.current_thread() is not threading.main_thread(),
+        }}
+        is_wrong = order.kind != "meet" and any(triggers[bug] for bug in BUGS)
+        return super().submit(len if is_wrong else function, order)
+"""
+PYPROJECT = """
+[tool.forkcheck]
+pool = "flawed:Pool"
+contract = { helpers = 1 }
+jobs = 1
+"""
+SMALL = """
+workers = 2
+targets = ["exactly-once"]
+
+[load]
+batches = 1
+tasks = [1, 3]
+kinds = ["return"]
+payload = "0B"
+gap = "0ms"
+pause = "0ms"
+"""
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+        self.write("pyproject.toml", PYPROJECT)
+        self.write("small.toml", SMALL)
+        self.break_pool()
+
+    def write(self, name, text, mode="w"):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            file.write(textwrap.dedent(text))
+
+    def break_pool(self, *bugs):
+        self.write("flawed.py", POOL.format(bugs=bugs))
+
+    def summary(self, folder="reports/latest"):
+        return json.loads(Path(self.root, folder, "summary.json").read_text())
+
+    def pytest(self, *arguments, cwd="."):
+        command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-p", "no:hypothesispytest", *arguments]
+        return subprocess.run(command, cwd=self.root / cwd, capture_output=True, text=True, timeout=300)
+
+
+@pytest.fixture
+def project(workdir):
+    """A user's project with a sound pool, and the current folder."""
+    return Project(workdir)

@@ -1,0 +1,49 @@
+import pytest
+
+import forkcheck
+from forkcheck.model.settings import Settings
+
+
+def test_a_named_profile_overrides_the_table_and_takes_a_fresh_seed(project):
+    project.write("pyproject.toml", "seed = 7\nruns = 5\n", "a")
+    nightly = Settings.of_project("nightly")
+    assert (nightly.seed, nightly.runs, nightly.time, nightly.pool) == (None, None, 600, "flawed:Pool")
+    fallback = Settings.of_project(fallback="quick")
+    assert (fallback.seed, fallback.runs) == (7, 5)
+
+
+def test_users_change_and_add_profiles(project):
+    project.write("pyproject.toml", "profiles.quick.runs = 9\nprofiles.own = {time = 3, contract.overlap = 1}\n", "a")
+    quick, own = Settings.of_project("quick"), Settings.of_project("own")
+    assert (quick.runs, quick.seed, quick.time) == (9, 0, None)
+    assert (own.time, own.contract) == (3, {"helpers": 1, "overlap": 1})
+
+
+def test_paths_start_from_the_project_in_any_subfolder(project, monkeypatch):
+    project.write("pyproject.toml", 'baseline = "known.json"\nscenarios = ["small.toml", "steady"]\n', "a")
+    (project.root / "deep").mkdir()
+    monkeypatch.chdir("deep")
+    settings = Settings.of_project()
+    assert settings.baseline == str(project.root / "known.json")
+    assert settings.scenarios == (str(project.root / "small.toml"), "steady")
+
+
+@pytest.mark.parametrize(
+    ("table", "keywords", "message"),
+    [
+        ("", {"profile": "quik"}, "did you mean 'quick'"),
+        ("", {"shard": "0/2"}, "should read I/N"),
+        ("", {"shard": "3/2"}, "should read I/N"),
+        ("", {"options": {"context": object()}}, "option context is not plain data"),
+        ("", {"baseline": "missing.json"}, "cannot read missing.json"),
+        ("", {"baseline": "small.toml"}, "small.toml is not complete JSON"),
+        ("profiles = 3", {}, "profiles"),
+        ("profiles.own.rusn = 3", {}, "profile own: unknown key 'rusn'"),
+        ('profiles.own.profile = "quick"', {}, "cannot name another profile"),
+    ],
+)
+def test_wrong_settings_are_named_and_leave_no_report(project, table, keywords, message):
+    project.write("pyproject.toml", table, "a")
+    with pytest.raises(forkcheck.UsageError, match=message):
+        forkcheck.run("steady", **keywords)
+    assert not (project.root / "reports").exists()
