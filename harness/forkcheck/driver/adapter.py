@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import inspect
+import threading
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -104,6 +105,7 @@ class ApplyAdapter(Adapter):
         {"map", "imap", "imap-unordered", "chunks", "result-timeout", "callback", "threads"}
         | {"shutdown-nowait", "shutdown-kill", "shutdown-twice"}
     )
+    _joiner: threading.Thread | None = None
 
     def submit(
         self, function: Function, argument: object, done: Done | None = None, timeout: float | None = None
@@ -122,11 +124,17 @@ class ApplyAdapter(Adapter):
         return handle.get() if timeout is None else handle.get(timeout)
 
     def shutdown(self, mode: str) -> None:
+        """Such a pool reaps its workers only in `join`, so a shutdown that does not wait leaves that to a thread."""
+        if self._joiner:
+            self._joiner.join()
         if mode == "kill":
             self.pool.terminate()
         else:
             self.pool.close()
-        if mode != "nowait":
+        if mode == "nowait":
+            (joiner := threading.Thread(target=self.pool.join, daemon=True)).start()
+            self._joiner = joiner
+        else:
             self.pool.join()
 
 

@@ -110,6 +110,16 @@ class Loads:
                 steps += [self.collect(), *self.pause()]
         return steps
 
+    def flood(self) -> list[Step]:
+        """Keeps the pool's channels full, one way or both, and gives the traffic a moment to begin."""
+        dice, payload, tasks = self._dice, self._load.payload, self._load.tasks
+        count = max(tasks.low, min(tasks.high, 6 * self._workers))
+        size = max(payload.low, min(payload.high, _BATCH_BYTES // count, 2**20))
+        # Results most often, since a pool that shuts down can stop sending, and cannot stop its workers from it.
+        sizes = dice.pick([(payload.low, size), (payload.low, size), (size, payload.low), (size, size)])
+        wait_ms = min(dice.between(0, 8), self._load.pause.high)
+        return [Submit(count, (Task("return", 0, *sizes),)), *([Pause(wait_ms)] if wait_ms else [])]
+
     def changes(self) -> list[Step]:
         """Calls that change the set of workers."""
         dice = self._dice

@@ -174,7 +174,7 @@ class _Draft:
     def _last_moment(self, mode: str) -> list[Step]:
         """Something that the pool is still busy with when the shutdown comes."""
         dice, loads = self._dice, self._loads
-        if mode == "kill" and (loads.wants("kill-stubborn") or dice.chance(25)):
+        if mode == "kill" and (loads.wants("kill-stubborn") or dice.chance(15)):
             # Mostly with the time to start.
             wait = [Pause(self._scenario.load.pause.high)] if dice.chance(80) else []
             return [Collect(), loads.endless(self._endless_kinds()), *wait]
@@ -182,4 +182,4 @@ class _Draft:
             return [Collect(), Submit(dice.scaled(Span(1, 8), 2)), Cancel()]
         if changes := loads.changes():
             return [Collect(), *changes]
-        return [Collect(), loads.batch(), *loads.pause()] if mode != "wait" and dice.keep() else []
+        return [Collect(), *loads.flood()] if dice.chance(10 if mode == "wait" else 90) else []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Settle, Shutdown, Step, Submit, Task
+from forkcheck.model.plan import Collect, Exit, Meet, Open, Pause, Plan, Settle, Shutdown, Step, Submit, Task
 from forkcheck.model.units import SignalName
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.loads import surplus
@@ -17,6 +17,7 @@ def workloads(campaign: Campaign) -> list[Plan]:
     given = {name: values[0] for name, values in campaign.options.items()}
     small = Submit(2 * workers + 1)
     large = Submit(workers, (Task(argument_bytes=_LARGE_BYTES, result_bytes=_LARGE_BYTES),))
+    flowing = Submit(6 * workers, (Task(result_bytes=_LARGE_BYTES),))
     slow = Submit(2 * workers, (Task("sleep", 2),))
     crashing = Submit(workers + 1, (Task("sigkill"), *[Task()] * workers))
 
@@ -39,5 +40,5 @@ def workloads(campaign: Campaign) -> list[Plan]:
         plan(slow),
         # A worker that is still starting meets the shutdown, and has the owner's handler for TERM.
         plan(Submit(), Shutdown(), Collect(), handlers=(SignalName("SIGTERM"),)),
-        *(plan(large, Shutdown(mode), Collect()) for mode in modes),
+        *(plan(Meet(), flowing, Pause(2), Shutdown(mode), Collect()) for mode in modes),
     ]
