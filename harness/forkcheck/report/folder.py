@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -12,21 +13,25 @@ from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Finding, Replay, Summary
+from forkcheck.report import views
+from forkcheck.report.stored import LOAD_FILES, SUMMARY
 
 _REPORTS = Path("reports")
-_SUMMARY = "summary.json"
 _SAMPLE = "sample.history.json"
 
 
 class Folder:
     """Without `out`, it is a new folder under reports/, linked as reports/latest. `spare` is never removed."""
 
-    def __init__(self, out: str | None, pool: str, python: str | None, spare: Path | None = None) -> None:
+    def __init__(
+        self, out: str | None, pool: str, python: str | None, spare: Path | None = None, folders: Sequence[str] = ()
+    ) -> None:
         self.path = Path(out) if out else _REPORTS
         self._is_default = not out
         self._pool = pool
         self._python = python
         self._spare = spare
+        self._folders = list(folders)
 
     def open(self) -> None:
         try:
@@ -52,27 +57,53 @@ class Folder:
             link.replace(latest)
 
     def _clear(self) -> None:
-        if not (self.path / _SUMMARY).exists():
+        for name in views.NAMES:
+            if views.is_foreign(self.path / name):
+                raise self._refusal(name)
+        if not (self.path / SUMMARY).exists():
             return
         try:
-            earlier = codec.read_json(self.path / _SUMMARY, Summary)
+            earlier = codec.read_json(self.path / SUMMARY, Summary)
         except UsageError:
-            raise UsageError(f"{self.path / _SUMMARY} is not forkcheck's to replace: choose another folder") from None
+            raise self._refusal(SUMMARY) from None
         for finding in earlier.findings:
             self.discard(finding)
         if earlier.sample:
             (self.path / _SAMPLE).unlink(missing_ok=True)
-        (self.path / _SUMMARY).unlink()
+        for name in (*views.NAMES, *(LOAD_FILES if earlier.command == "load" else ()), SUMMARY):
+            (self.path / name).unlink(missing_ok=True)
 
-    def save(self, finding: Finding, plan: Plan, contract: dict[str, Any], history: bytes) -> None:
+    def reserve(self, names: Sequence[str]) -> None:
+        """Make sure, once the folder is open, that writing these files will replace nobody's."""
+        for name in names:
+            if (self.path / name).exists():
+                raise self._refusal(name)
+
+    def _refusal(self, name: str) -> UsageError:
+        return UsageError(f"{self.path / name} is not forkcheck's to replace: choose another folder")
+
+    def _free_names(self, finding: Finding) -> tuple[str, str]:
+        stems = (f"findings/{finding.invariant}-{number}" for number in count(1))
+        stem = next(stem for stem in stems if not any(self.path.glob(f"{stem}.*")))
+        return f"{stem}.json", f"{stem}.history.json"
+
+    def adopt(self, finding: Finding, replay: bytes, history: bytes) -> None:
+        """Give a finding its files as they are. It may lack either."""
+        replay_name, history_name = self._free_names(finding)
+        finding.replay, finding.history = replay_name if replay else "", history_name if history else ""
+        for name, content in ((replay_name, replay), (history_name, history)):
+            if content:
+                codec.write_file(self.path / name, content)
+
+    def save(self, finding: Finding, plan: Plan, contract: dict[str, Any], history: bytes, pool: str = "") -> None:
+        """`pool` is for a folder that holds the findings of several."""
         if not finding.replay:
-            stems = (f"findings/{finding.invariant}-{number}" for number in count(1))
-            stem = next(stem for stem in stems if not any(self.path.glob(f"{stem}.*")))
-            finding.replay, finding.history = f"{stem}.json", f"{stem}.history.json"
+            finding.replay, finding.history = self._free_names(finding)
         replay = Replay(
-            pool=self._pool,
+            pool=pool or self._pool,
             python=self._python,
             folder=os.getcwd(),
+            folders=self._folders,
             contract=contract,
             invariant=finding.invariant,
             replays=finding.replays,
@@ -91,4 +122,5 @@ class Folder:
         if sample:
             summary.sample = _SAMPLE
             codec.write_file(self.path / _SAMPLE, sample)
-        codec.write_json(self.path / _SUMMARY, summary)
+        codec.write_json(self.path / SUMMARY, summary)
+        views.write(summary, self.path)

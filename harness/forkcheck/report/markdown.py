@@ -1,0 +1,59 @@
+"""A summary as Markdown, for a CI job's page or a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from forkcheck.model.summary import Summary
+from forkcheck.report import stored, tables, text
+
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "accepted": "☑️", "not-applicable": "·"}
+_MOST_FINDINGS = 50
+"""A job's page takes only so much."""
+
+
+def render(summary: Summary, folder: Path) -> str:
+    parts = [
+        f"## {_MARKS[summary.verdict]} forkcheck {escape(summary.command)}: {summary.verdict.upper()}",
+        escape(" · ".join(text.facts(summary))),
+        _list(summary.reasons),
+    ]
+    if results := stored.results_in(folder, summary):
+        parts += [
+            _list([*tables.conclusions(results), *results.notes]),
+            table(tables.rows_of(tables.leading(results.rows))),
+        ]
+    parts.append(table([("invariant", "verdict", "passed", "failed", "exercised"), *_invariants(summary)]))
+    for finding in summary.findings[:_MOST_FINDINGS]:
+        parts += [f"### {finding.invariant}: {escape(finding.breach.kind)}"]
+        parts += [_fenced(text.render_finding(summary, finding, folder))]
+    if left_out := summary.findings[_MOST_FINDINGS:]:
+        parts.append(f"index.html has {len(left_out)} more.")
+    parts.append(_list(f"{label}: {note}" for label, note in text.notes(summary).items()))
+    return "\n\n".join(filter(None, parts))
+
+
+def _invariants(summary: Summary) -> Iterator[Sequence[str]]:
+    for name, tally in summary.invariants.items():
+        standing, failed = text.standing(tally), tally.failed + tally.accepted
+        yield name, f"{_MARKS[standing]} {standing}", f"{tally.passed:,}", f"{failed:,}", text.counts(tally.exercised)
+
+
+def _list(items: Iterable[str]) -> str:
+    return "\n".join(f"- {escape(item)}" for item in items)
+
+
+def escape(words: str) -> str:
+    """One line that shows as it reads: no markup, link or mention."""
+    line = " ".join(text.printable(words).split())
+    return re.sub(r"[\\`*_\[\]<>|#~&$@!]|:(?=\S)|(?<=www)\.", r"\\\g<0>", line)
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    head, *body = (list(map(escape, row)) for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
+
+
+def _fenced(words: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", words))])
+    return f"{fence}text\n{text.printable(words)}\n{fence}"

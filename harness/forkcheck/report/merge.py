@@ -1,0 +1,188 @@
+"""Joins the reports of shards, of xdist workers or of several searches into one."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from msgspec.structs import replace
+
+from forkcheck.invariants.facts import listing
+from forkcheck.model.contract import Subject
+from forkcheck.model.errors import UsageError
+from forkcheck.model.faults import Phase
+from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
+from forkcheck.report import stored
+from forkcheck.report.folder import Folder
+
+T = TypeVar("T")
+Verdict = Literal["pass", "fail", "inconclusive"]
+
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+_UNPROVEN = "no run had a fair chance to break"
+_SUREST_FIRST = ("present", "fixed", "untried")
+_TELLING_FIRST = ("fail", "pass", "inconclusive", "not-applicable")
+
+
+def merge(folders: Sequence[Path], out: str | None) -> tuple[Summary, Path]:
+    return merge_read({folder: stored.summary_in(folder) for folder in folders}, out)
+
+
+def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = False) -> tuple[Summary, Path]:
+    """Everything is read before anything is written, so a damaged part costs no earlier report."""
+    if out and Path(out).resolve() in [folder.resolve() for folder in parts]:
+        raise UsageError(f"{out} is one of the reports to merge: choose another folder for the result")
+    rooted = deepcopy(parts)
+    files: dict[str, bytes] = {}
+    for folder, part in rooted.items():
+        for finding in part.findings:
+            finding.replay, finding.history = (_read(folder, name, files) for name in (finding.replay, finding.history))
+        part.sample = _read(folder, part.sample, files)
+    summary = combine(list(rooted.values()), whole=whole)
+    target = Folder(out, summary.subject.pool, None)
+    target.open()
+    for finding in summary.findings:
+        target.adopt(finding, files.get(finding.replay, b""), files.get(finding.history, b""))
+    target.finish(summary, files.get(summary.sample, b""))
+    return summary, target.path
+
+
+def _read(folder: Path, name: str, files: dict[str, bytes]) -> str:
+    """Returns a name for the file that no other folder has."""
+    if not name:
+        return ""
+    files[str(folder / name)] = stored.content_of(folder, name)
+    return str(folder / name)
+
+
+def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
+    """The verdict is the worst of the parts. With `whole`, it is no pass while a shard is missing."""
+    first = parts[0]
+    shards = sorted(_distinct(shard for part in parts for shard in part.shards), key=lambda name: (len(name), name))
+    standings = [_standing(part, parts) for part in parts]
+    if whole and (missing := _missing(shards)):
+        standings.append(("inconclusive", [f"no report of shard {listing(missing)} was given"]))
+    verdict = min((verdict for verdict, _ in standings), key=_WORST_FIRST.index)
+    seeds = {part.seed for part in parts}
+    subject = joint_subject([part.subject for part in parts])
+    return replace(
+        first,
+        command=_joined(part.command for part in parts),
+        verdict=verdict,
+        reasons=_distinct(reason for standing, reasons in standings if standing == verdict for reason in reasons),
+        subject=subject,
+        seed=first.seed if len(seeds) == 1 else None,
+        runs=sum(part.runs for part in parts),
+        failed_runs=sum(part.failed_runs for part in parts),
+        doubts=_sum(part.doubts for part in parts),
+        seconds=round(sum(part.seconds for part in parts), 3),
+        scenarios=_sum(part.scenarios for part in parts),
+        invariants={
+            name: _tally([part.invariants[name] for part in parts if name in part.invariants])
+            for name in _distinct(name for part in parts for name in part.invariants)
+        },
+        findings=_findings(parts, subject.title),
+        sample=next((part.sample for part in parts if part.sample), ""),
+        exercised=(exercised := dict(sorted(_sum(part.exercised for part in parts).items()))),
+        not_exercised=_distinct(name for part in parts for name in part.not_exercised if name not in exercised),
+        coverage={
+            phase: _coverage([part for part in parts if phase in part.coverage], phase)
+            for phase in _distinct(phase for part in parts for phase in part.coverage)
+        },
+        host={
+            key: _joined(part.host.get(key, "") for part in parts)
+            for key in _distinct(key for part in parts for key in part.host)
+        },
+        targets=_distinct(name for part in parts for name in part.targets),
+        shards=shards,
+        accepted=_accepted([entry for part in parts for entry in part.accepted]),
+    )
+
+
+def joint_subject(subjects: Sequence[Subject]) -> Subject:
+    if len({subject.title for subject in subjects}) == 1:
+        return subjects[0]
+    return Subject(_joined(each.pool for each in subjects), _joined(each.interpreter for each in subjects))
+
+
+def _standing(part: Summary, parts: Sequence[Summary]) -> tuple[Verdict, list[str]]:
+    """A shard need not exercise a target that another shard of the same pool has."""
+    if part.verdict != "inconclusive" or not part.shards or not part.reasons:
+        return part.verdict, part.reasons
+    others = [other for other in parts if other.shards and other.subject.title == part.subject.title]
+    proven = {name for other in others for name, tally in other.invariants.items() if tally.passed or tally.accepted}
+    reasons = [reason for reason in part.reasons if not reason.startswith(_UNPROVEN)]
+    if unproven := [name for name in part.targets if name not in proven]:
+        reasons.append(f"{_UNPROVEN} {', '.join(unproven)}")
+    return "inconclusive" if reasons else "pass", reasons
+
+
+def _missing(shards: list[str]) -> list[str]:
+    totals = {int(match[1]) for shard in shards if (match := re.fullmatch(r"\d+/(\d{1,4})", shard))}
+    return [
+        name for total in sorted(totals) for index in range(total) if (name := f"{index + 1}/{total}") not in shards
+    ]
+
+
+def _accepted(entries: list[Accepted]) -> list[Accepted]:
+    groups = [[entry for entry in entries if entry.id == name] for name in _distinct(entry.id for entry in entries)]
+    return [
+        replace(min(same, key=lambda entry: _SUREST_FIRST.index(entry.state)), runs=sum(entry.runs for entry in same))
+        for same in groups
+    ]
+
+
+def _distinct(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
+
+
+def _joined(names: Iterable[str]) -> str:
+    return ", ".join(filter(None, _distinct(names)))
+
+
+def _sum(tables: Iterable[dict[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, tables), Counter[str]()))
+
+
+def _tally(tallies: list[Tally]) -> Tally:
+    return replace(
+        tallies[0],
+        verdict=min((tally.verdict for tally in tallies), key=_TELLING_FIRST.index),
+        passed=sum(tally.passed for tally in tallies),
+        failed=sum(tally.failed for tally in tallies),
+        inconclusive=sum(tally.inconclusive for tally in tallies),
+        accepted=sum(tally.accepted for tally in tallies),
+        exercised=_sum(tally.exercised for tally in tallies),
+    )
+
+
+def _coverage(parts: list[Summary], phase: Phase) -> Coverage:
+    """The shards of a sweep share out its points. Other searches may have covered the same ones."""
+    coverages = [part.coverage[phase] for part in parts]
+    known = max(each.known for each in coverages)
+    shares: Counter[tuple[str, ...]] = Counter()
+    for part, each in zip(parts, coverages, strict=True):
+        shares |= Counter({tuple(part.shards) if part.command == "sweep" else (): each.covered})
+    covered = min(max(shares.pop((), 0), shares.total()), known)
+    return Coverage(known, covered, _sum(each.faults for each in coverages))
+
+
+def _findings(parts: Sequence[Summary], title: str) -> list[Finding]:
+    """Findings of one pool with one symptom and the same causes are one, and the smallest plan stands for it."""
+    groups: dict[object, list[Finding]] = {}
+    for part in parts:
+        for finding in part.findings:
+            subject = finding.subject or part.subject.title
+            key = (subject, finding.invariant, finding.breach.kind, finding.breach.site, *finding.causes)
+            groups.setdefault(key, []).append(replace(finding, subject="" if subject == title else subject))
+    return [
+        replace(
+            min(same, key=lambda each: (not each.shrunk, len(each.steps))),
+            runs=sum(each.runs for each in same),
+            sites=_distinct(site for each in same for site in each.sites),
+            triggers=list(map(list, _distinct(tuple(trigger) for each in same for trigger in each.triggers))),
+        )
+        for same in groups.values()
+    ]

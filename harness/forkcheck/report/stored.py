@@ -1,0 +1,45 @@
+"""Reads a report's folder as data. The folder may come from anywhere, so its names never lead outside it."""
+
+from pathlib import Path
+
+from forkcheck.model import codec
+from forkcheck.model.errors import UsageError
+from forkcheck.model.history import History
+from forkcheck.model.results import Results
+from forkcheck.model.summary import Summary
+
+SUMMARY = "summary.json"
+RESULTS = "results.json"
+RESULTS_CSV = "results.csv"
+LOAD_FILES = (RESULTS, RESULTS_CSV)
+
+
+def member(folder: Path, name: str) -> Path:
+    path = folder / name
+    try:
+        if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
+            return path
+    except (OSError, ValueError):
+        pass
+    raise UsageError(f"{folder} holds no file {name}")
+
+
+def summary_in(folder: Path) -> Summary:
+    return codec.read_json(member(folder, SUMMARY), Summary)
+
+
+def history_in(folder: Path, name: str) -> History:
+    return codec.read_json(member(folder, name), History)
+
+
+def results_in(folder: Path, summary: Summary) -> Results | None:
+    if summary.command != "load" or not (folder / RESULTS).exists():
+        return None
+    return codec.read_json(member(folder, RESULTS), Results)
+
+
+def content_of(folder: Path, name: str) -> bytes:
+    try:
+        return member(folder, name).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read {folder / name}: {error.strerror}") from None
