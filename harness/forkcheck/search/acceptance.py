@@ -20,7 +20,7 @@ from forkcheck.model.verdict import Result
 from forkcheck.search.ablation import traits, without
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.refine import Failure
-from forkcheck.search.replay import runs_to_be_sure
+from forkcheck.search.replay import clears, runs_to_be_sure
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
 
 Run = Callable[[Order], Result]
@@ -62,7 +62,7 @@ class Known:
             result = attempt(entry.plan)
             if self.has_symptom(result):
                 break
-            if result.doubt or result.verdicts[entry.invariant].status != "pass":
+            if not clears(result, entry.invariant):
                 return
         else:
             self.report.state = "fixed"

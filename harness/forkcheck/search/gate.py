@@ -1,5 +1,6 @@
 """The search as a gate runs it: only its shard's plans, and with the failures that the baseline accepts set aside."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
@@ -17,6 +18,9 @@ from forkcheck.search.refine import Failure
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
+
+_THOROUGH_SECONDS = 30
+"""For refining, where time is ample. A finding that is not shrunk hides its like, and matches on no other seed."""
 
 
 class _Sighting(NamedTuple):
@@ -111,6 +115,7 @@ class Gate(Engine):
         super().__init__(sources, ledger, sieve, deadline, runs)
         self._sieve = sieve
         self._shard = shard
+        self._refining_seconds = max(self._refining_seconds, min(_THOROUGH_SECONDS, (deadline - time.monotonic()) / 20))
 
     def _take(self) -> tuple[Drawn, Trial] | None:
         """Every shard draws all the plans and counts them against the bound, and runs only its own."""

@@ -36,7 +36,7 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     folder = Folder(given.out, pool, python, spare=path, folders=list(dict.fromkeys(folders)))
     runs = given.runs or runs_to_be_sure(saved.replays)
     failed: dict[Invariant, tuple[Finding, Result]] = {}
-    reasons = []
+    reasons, fair_runs = [], 0
     with Supervisor(target_of(pool, python, folders)) as supervisor:
         contract = codec.convert(supervisor.subject.contract | overrides, Contract, "contract")
         subject = probe(supervisor, contract, plan.workers, plan.options)
@@ -51,6 +51,7 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
                 deadline = time.monotonic() + LONGEST_RUN_SECONDS
                 result = supervisor.run(Order(plan, contract, deadline, keep=ledger.wants_sample(plan)))
                 ledger.add(path.stem, result)
+                fair_runs += clears(result, saved.invariant)
                 for name in result.findings:
                     failed.setdefault(name, (finding_of(plan, name, result), result))[0].replays.failed += 1
                 progress.advanced(ledger.summary)
@@ -64,9 +65,17 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         summary.findings.append(finding)
     if sum(summary.doubts.values()) >= summary.runs:
         reasons.append(f"no run went as planned: {', '.join(summary.doubts) or 'there was none'}")
-    ledger.close([saved.invariant], reasons)
+    ledger.close([] if fair_runs else [saved.invariant], reasons)
     folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)
+
+
+def clears(result: Result, invariant: Invariant) -> bool:
+    """Whether a plan that once broke the invariant has run as planned and left it whole.
+
+    Once the bug is gone, a shrunk plan may give the check nothing to count: no outcome, say, or no dead child.
+    """
+    return not result.doubt and result.verdicts[invariant].status in ("pass", "not-applicable")
 
 
 def runs_to_be_sure(replays: Rate) -> int:

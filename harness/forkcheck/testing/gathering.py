@@ -39,8 +39,8 @@ class Gathering:
             except UsageError as error:
                 self._trouble = str(error)
                 continue
-            if origin in report.longreprtext:
-                report.longrepr = _moved(report.longreprtext, origin, part)
+            if origin in str(report.longrepr):
+                report.longrepr = _moved(str(report.longrepr), origin, part)
 
     def _store(self, test: str, files: dict[str, str]) -> Path:
         if not self._folder:
