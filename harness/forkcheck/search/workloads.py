@@ -2,7 +2,22 @@
 
 from typing import Any
 
-from forkcheck.model.plan import Collect, Exit, Meet, Open, Pause, Plan, Settle, Shutdown, Step, Submit, Task
+from msgspec.structs import replace
+
+from forkcheck.model.plan import (
+    FEWEST_LIVES,
+    Collect,
+    Exit,
+    Meet,
+    Open,
+    Pause,
+    Plan,
+    Settle,
+    Shutdown,
+    Step,
+    Submit,
+    Task,
+)
 from forkcheck.model.units import SignalName
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.loads import surplus
@@ -12,6 +27,7 @@ _LARGE_BYTES = 300_000
 
 
 def workloads(campaign: Campaign) -> list[Plan]:
+    """The first gets the earliest shot at each kind of point, so those that go on to check the damage come first."""
     span = campaign.scenario.workers
     workers = min(max(_WORKERS, span.low), span.high)
     given = {name: values[0] for name, values in campaign.options.items()}
@@ -33,12 +49,13 @@ def workloads(campaign: Campaign) -> list[Plan]:
     return [
         recovering(small),
         recovering(large),
-        plan(slow, Shutdown(), Collect()),
         *(recovering(small, options) for options in variants if options != given and campaign.allows(options)),
         recovering(crashing),
         *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
+        plan(slow, Shutdown(), Collect()),
         plan(slow),
         # A worker that is still starting meets the shutdown, and has the owner's handler for TERM.
         plan(Submit(), Shutdown(), Collect(), handlers=(SignalName("SIGTERM"),)),
         *(plan(Meet(), flowing, Pause(2), Shutdown(mode), Collect()) for mode in modes),
+        replace(plan(crashing, Collect(), Settle(), Shutdown()), lives=FEWEST_LIVES),
     ]
