@@ -45,8 +45,8 @@ class Journal:
             _opened[key] = Journal(path)
         return _opened[key]
 
-    def rows(self, kind: str, tasks: Iterable[int], value: int = 0, *, mark: bool = False) -> None:
-        now = time.monotonic_ns()
+    def rows(self, kind: str, tasks: Iterable[int], value: int = 0, *, mark: bool = False, at: int = 0) -> None:
+        now = at or time.monotonic_ns()
         self._append("".join([f"{kind} {task} {value} {now}\n" for task in tasks]), mark)
 
     def event(self, name: str, *, mark: bool = False, **fields: object) -> None:

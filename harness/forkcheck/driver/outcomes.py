@@ -93,7 +93,7 @@ class Clerk:
             if isinstance(error, StopIteration):
                 break
             # An exception may be that of any task that is still due, and so may an unordered result.
-            claimed = _number_in(error.args if isinstance(error, TaskError) else value)
+            claimed = error.number if isinstance(error, TaskError) else _number_in(value)
             order = due.get(claimed) if error or via == "imap-unordered" else None
             order = order or next((order for order in turns if order.number in due), orders[-1])
             surplus = due.pop(order.number, None) is None
@@ -129,10 +129,8 @@ class Clerk:
             right = isinstance(value, tuple) and value[:3] == right_value(order)
             outcome, remark = (codes.VALUE, "") if right else (codes.WRONG, _describe_value(order, value))
         elif isinstance(error, TaskError):
-            owner = _number_in(error.args)
-            outcome, remark = (
-                (codes.RAISED, "") if owner == order.number else (codes.WRONG, f"task {owner}'s exception")
-            )
+            other = f"task {error.number}'s exception" if error.number >= 0 else "a damaged exception"
+            outcome, remark = (codes.RAISED, "") if error.number == order.number else (codes.WRONG, other)
         elif isinstance(error, CancelledError):
             outcome, remark = codes.CANCELLED, ""
         else:

@@ -11,6 +11,8 @@ import time
 from typing import Any
 
 from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.flow import perform_flow
+from forkcheck.driver.flow_job import load_job
 from forkcheck.driver.journal import VALUE, Journal, describe
 from forkcheck.driver.outcomes import Clerk
 from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
@@ -39,6 +41,10 @@ class Owner:
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)
         *life, last = self._plan["steps"]
+        # A user's job is imported before any fork, as in their own program.
+        for step in life:
+            if step.get("job"):
+                load_job(step, self._journal)
         try:
             for _ in range(self._plan["lives"]):
                 if not self._live(life):
@@ -121,11 +127,9 @@ class Owner:
                 return
 
     def _flow(self, step: Step) -> None:
-        from forkcheck.driver.flow import perform_flow
-
         tasks = itertools.islice(itertools.cycle(step["tasks"]), step["count"])
         orders = (self._order(next(self._numbers), task) for task in tasks)
-        perform_flow(step, orders, self._adapter, self._clerk, self._journal)
+        perform_flow(step, orders, self._adapter, self._journal)
 
     def _resize(self, step: Step) -> None:
         self._adapter.resize(step["workers"])

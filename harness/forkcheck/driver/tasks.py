@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -13,6 +14,11 @@ from typing import Any, NamedTuple, NoReturn
 from forkcheck.driver.journal import NEVER, Journal, offer_stacks
 
 offer_stacks()
+
+_CRASH_STATUS = 7
+"""Pools give meanings of their own to lower ones."""
+_SLOW_START_SECONDS = 0.12
+"""Longer than the tenth of a second at which many pools look after their workers."""
 
 
 class Order(NamedTuple):
@@ -33,7 +39,13 @@ class Order(NamedTuple):
 
 
 class TaskError(Exception):
-    """A task's own exception. Its first argument is the task's number."""
+    """A task's own exception."""
+
+    @property
+    def number(self) -> int:
+        """Pools may add a traceback to the message, so the number is looked for in it."""
+        found = re.search(r"task (\d+) fails on purpose", str(self.args[:1]))
+        return int(found[1]) if found else -1
 
 
 class Escape(BaseException):
@@ -112,7 +124,7 @@ def _act(order: Order, journal: Journal) -> None:
         journal.event("crashed", task=order.number, kind=kind)
         _CRASHES[kind]()
     elif kind in ("raise", "unpicklable-exception", "unloadable-exception"):
-        raise TaskError(order.number, extra_for(kind, "exception", 0))
+        raise TaskError(f"task {order.number} fails on purpose", extra_for(kind, "exception", 0))
     elif kind == "subprocess":
         _run_shell(f"sleep {order.seconds:.3f}")
     elif kind == "daemon":
@@ -146,16 +158,16 @@ _CRASHES: dict[str, Any] = {
     "sigkill": lambda: signal.raise_signal(signal.SIGKILL),
     "sigsegv": lambda: signal.raise_signal(signal.SIGSEGV),
     "abort": os.abort,
-    "os-exit": lambda: os._exit(3),
-    "sys-exit": lambda: sys.exit(3),
+    "os-exit": lambda: os._exit(_CRASH_STATUS),
+    "sys-exit": lambda: sys.exit(_CRASH_STATUS),
     "base-exception": _escape,
 }
 
 
 def initialize(kind: str) -> None:
     if kind == "slow":
-        time.sleep(0.03)
+        time.sleep(_SLOW_START_SECONDS)
     elif kind == "raises":
         raise RuntimeError("the initializer fails on purpose")
     elif kind == "dies":
-        os._exit(3)
+        os._exit(_CRASH_STATUS)

@@ -12,7 +12,7 @@ from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.invariants.no_hang import unanswered
 from forkcheck.invariants.stories import Story, irregular_stories
 from forkcheck.model.history import Called, Outcome, Request, Returned
-from forkcheck.model.plan import POISONS, Collect, Meet, Submit
+from forkcheck.model.plan import POISONS, Collect, Flow, Meet, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
 _FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
@@ -141,7 +141,7 @@ def _lost(facts: Facts) -> Iterator[Breach]:
     asked = [event.at for event in history.all(Returned) if isinstance(steps[event.step], Collect) and not event.error]
     if facts.stall and calls:
         step = steps[calls[-1].step]
-        if isinstance(step, Collect | Meet) or (isinstance(step, Submit) and step.via != "submit"):
+        if isinstance(step, Collect | Meet | Flow) or (isinstance(step, Submit) and step.via != "submit"):
             asked.append(facts.stall.at)
     if not asked or asked[-1] > min(facts.owner_struck, facts.shutdown_forced):
         return

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from forkcheck.model.faults import Fail
 from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Fired, History, Outcome, Refused, Stall
-from forkcheck.model.plan import POISONS, Shutdown
+from forkcheck.model.plan import POISONS, Exit, Shutdown, Step
 from forkcheck.model.tree import Tree
 
 _CERTAIN_DEATHS = {"SIGKILL", "SIGSEGV", "SIGABRT", "sigkill", "sigsegv", "abort", "os-exit"}
@@ -27,8 +27,9 @@ class Facts:
         self.owner_struck = math.inf
         """When the owner was sent a signal that ends it. This and the following are times, infinite for never."""
         self.helper_struck = math.inf
-        self.shutdown_forced = self._shut_down("kill")
-        self.shutdown_cancelled = self._shut_down("cancel")
+        self.shutdown_forced = self._called(Shutdown("kill"), Exit("return"), Exit("exception"))
+        """When the owner stopped caring for its tasks."""
+        self.shutdown_cancelled = self._called(Shutdown("cancel"))
         poisoned = any(batch.kinds & POISONS for batch in self.plan.batches)
         self.harmed = 0 if poisoned or self.plan.initializer in ("raises", "dies") else math.inf
         """When the plan first did something that may cost a task or break the pool."""
@@ -66,9 +67,8 @@ class Facts:
     def name(self, process: int) -> str:
         return "an unknown process" if process == NOBODY else self.tree.nodes[process].name
 
-    def _shut_down(self, mode: str) -> float:
-        calls = ((call.at, self.plan.steps[call.step]) for call in self.history.all(Called))
-        return next((at for at, step in calls if isinstance(step, Shutdown) and step.mode == mode), math.inf)
+    def _called(self, *steps: Step) -> float:
+        return next((call.at for call in self.history.all(Called) if self.plan.steps[call.step] in steps), math.inf)
 
 
 def moment(at: float) -> str:

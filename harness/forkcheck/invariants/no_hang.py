@@ -5,7 +5,7 @@ from itertools import groupby
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.history import OWNER, Called, Returned, Stack, Stall
-from forkcheck.model.plan import Collect, Exit, Meet, Open, Shutdown, Step, Submit
+from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Shutdown, Step, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
 _WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/")
@@ -40,7 +40,7 @@ def _call_name(facts: Facts, step: Step) -> str:
     match step:
         case Collect(how="wait" | "as-completed"):
             return f"{step.how.replace('-', '_')}()"
-        case Collect() | Meet() if waiting := unanswered(facts):
+        case Collect() | Meet() | Flow() if waiting := unanswered(facts):
             return f"result() of task {waiting[0]}"
         case Submit():
             return f"{step.via.replace('-', '_')}()"
@@ -66,7 +66,7 @@ def _hang(facts: Facts, stall: Stall, step: Step) -> Breach:
         text[0].upper() + text[1:] if text.startswith("the ") else text,
         stall.at,
         _thread_lines(facts, stall.stacks),
-        site=_site(facts, stall),
+        site=_site(facts, stall, step),
         permit="" if stall.proven else f'patience = "{6 * facts.contract.patience:g}s"',
         by_waiting=not stall.proven,
     )
@@ -91,9 +91,11 @@ def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
     return tuple(f"{who:{widths[0]}}   {syscall:{widths[1]}}   {place}".rstrip() for who, syscall, place in rows)
 
 
-def _site(facts: Facts, stall: Stall) -> str:
+def _site(facts: Facts, stall: Stall, step: Step) -> str:
     """What tells one hang from another: where the pool's own threads are stuck, and whether a task died running."""
     background = [stack for stack in stall.stacks if stack.process == OWNER and stack.thread]
-    places = sorted({_place(stack) for stack in background if stall.proven})
+    # Threads that poll are caught at any place, so only the kind of call is left to go by.
+    call = "the end" if isinstance(step, Shutdown | Exit) else "the start" if isinstance(step, Open) else "results"
+    places = sorted(set(map(_place, background))) if stall.proven else [f"waiting for {call}"]
     cut_short = set(facts.history.started.task.items) - set(facts.history.done.task.items)
     return "; ".join([*places, *(["a task was cut short"] if cut_short else [])])

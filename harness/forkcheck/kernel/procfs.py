@@ -32,6 +32,7 @@ class Status(NamedTuple):
     """`pending` are the signals that this thread is free to take, and `fatal` those that would end its process."""
 
     process: int
+    tracer: int
     pending: int
     blocked: int
     caught: int
@@ -70,7 +71,14 @@ def status_of(tid: int) -> Status | None:
 
     blocked, caught = field(b"SigBlk"), field(b"SigCgt")
     pending = (field(b"SigPnd") | field(b"ShdPnd")) & ~blocked
-    return Status(field(b"Tgid", 10), pending, blocked, caught, FATAL_BY_DEFAULT & ~caught & ~field(b"SigIgn"))
+    return Status(
+        field(b"Tgid", 10),
+        field(b"TracerPid", 10),
+        pending,
+        blocked,
+        caught,
+        FATAL_BY_DEFAULT & ~caught & ~field(b"SigIgn"),
+    )
 
 
 def schedule_of(tid: int) -> Schedule | None:

@@ -66,7 +66,9 @@ def resume(tid: int, signal: int = 0, *, stepping: bool = False) -> None:
 
 def listen(tid: int) -> None:
     """Leave a thread in the stop that a job-control signal put it in, until SIGCONT."""
-    _succeeded(_libc.ptrace(_LISTEN, tid, 0, 0))
+    # EIO: it was killed meanwhile, and now stands at its exit stop.
+    if _libc.ptrace(_LISTEN, tid, 0, 0) == -1 and ctypes.get_errno() != errno.EIO:
+        _succeeded(-1)
 
 
 def interrupt(tid: int) -> None:

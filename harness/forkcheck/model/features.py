@@ -1,7 +1,7 @@
 """Names for what a plan uses, for counts of what was exercised and for telling causes apart."""
 
 from forkcheck.model.faults import Fail, Fault, Hold, Stillbirth
-from forkcheck.model.plan import CRASHES, Cancel, Collect, Exit, Plan, Reload, Resize, Shutdown, Step, Submit
+from forkcheck.model.plan import CRASHES, POISONS, Cancel, Collect, Exit, Plan, Reload, Resize, Shutdown, Step, Submit
 
 _PIPE_BYTES = 65536
 
@@ -45,17 +45,20 @@ def option(name: str, value: object) -> str:
     return f"{name}={value}"
 
 
+def harms(plan: Plan) -> set[str]:
+    """What a plan does against the pool. All the ways in which a worker dies are one."""
+    kinds = set().union(*(batch.kinds for batch in plan.batches))
+    present = {"worker-death": bool(kinds & CRASHES), "stillbirth": plan.dooms_newborns}
+    return {name for name in present if present[name]} | set(map(harm, plan.faults)) | kinds & POISONS
+
+
 def causes(plan: Plan) -> frozenset[str]:
-    """What in a plan could be the cause of a failure. All the ways in which a worker dies are one."""
-    used = of_setup(plan).union(*map(of_step, plan.steps), map(_harm, plan.faults))
-    if any(batch.kinds & CRASHES for batch in plan.batches):
-        used.add("worker-death")
-    if plan.dooms_newborns:
-        used.add("stillbirth")
+    """What in a plan could be the cause of a failure."""
+    used = of_setup(plan).union(*map(of_step, plan.steps), harms(plan))
     return frozenset(used - {"return", "sleep", "burn", "block", "large-payload", "no-shutdown", "exception"})
 
 
-def _harm(fault: Fault) -> str:
+def harm(fault: Fault) -> str:
     match fault.action:
         case Hold():
             return "hold"

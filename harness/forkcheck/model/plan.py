@@ -75,13 +75,17 @@ class Submit(Call, frozen=True):
 class Flow(Submit, frozen=True):
     """The tasks of a load experiment: `rate` a second whatever the pool does, or else at most `window` at a time.
 
-    With `job` (file.py:function) and `inputs` (file.py:items), each task is the user's function on one of the items.
+    None arrives after `duration_ms`. With `job` (file.py:function) and `inputs` (file.py:items), each task is the
+    user's function on `items` of the inputs, of which an evenly spread `sample` is used.
     """
 
     rate: Annotated[float, Meta(gt=0)] | None = None
     window: Positive | None = None
     job: str | None = None
     inputs: str | None = None
+    duration_ms: Annotated[int, Meta(ge=1, le=3_600_000)] | None = None
+    items: Annotated[int, Meta(ge=1)] = 1
+    sample: Annotated[int, Meta(ge=1)] | None = None
 
 
 class Resize(Call, frozen=True):

@@ -6,6 +6,7 @@ from forkcheck.model.plan import (
     Cancel,
     Collect,
     Exit,
+    Flow,
     Meet,
     Open,
     Pause,
@@ -88,6 +89,8 @@ def _step(plan: Plan, position: int) -> str:
             settings = [features.option(*item) for item in plan.options.items()]
             settings += [f"an initializer that {_INITIALIZERS[plan.initializer]}"] if plan.initializer != "none" else []
             return f"start {counted(plan.workers, 'worker')}" + (f" with {', '.join(settings)}" if settings else "")
+        case Flow():
+            return _flow(step)
         case Submit():
             return _batch(step)
         case Resize():
@@ -129,6 +132,14 @@ def _batch(step: Submit) -> str:
     }
     verb = "submit" if step.via == "submit" else f"{step.via.replace('-', '_')}() over"
     return ", ".join([f"{verb} {what}", *(text for text, present in manner.items() if present)])
+
+
+def _flow(step: Flow) -> str:
+    what = f"tasks, each of which {_task(step.tasks[0])}"
+    if step.job:
+        what = f"{step.job} over {step.inputs}, {counted(step.items, 'input')} to a task"
+    pace = f"{step.rate:g} a second" if step.rate else f"{step.window or step.count} at a time"
+    return f"submit {what}, {pace}" + (f", for {step.duration_ms:,} ms" if step.duration_ms else "")
 
 
 def _task(task: Task) -> str:

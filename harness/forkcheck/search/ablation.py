@@ -40,7 +40,7 @@ def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> 
 
 
 def _causes_of(fault: Fault) -> set[str]:
-    return {features._harm(fault), *(["stillbirth"] if fault.kind == "stillbirth" else [])}
+    return {features.harm(fault), *(["stillbirth"] if fault.kind == "stillbirth" else [])}
 
 
 def _step(step: Step, unwanted: Set[str]) -> Step:

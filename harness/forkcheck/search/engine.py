@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from forkcheck.model.summary import Summary
 from forkcheck.model.verdict import Result
 from forkcheck.search.choices import Enough
 from forkcheck.search.findings import Case, Findings
+from forkcheck.search.idleness import Idleness
 from forkcheck.search.ledger import Ledger
 from forkcheck.search.refine import Failure, Refiner
 from forkcheck.search.sources import Drawn, Trial
@@ -22,6 +23,7 @@ _OVERTIME_SECONDS = 1
 _REFINING_SECONDS = 8
 _REFINING_SHARE = 0.25
 _PROGRESS_SECONDS = 0.1
+_BACKLOG_TASKS, _BACKLOG_SHARE = 500, 0.08
 
 
 class Engine:
@@ -35,15 +37,23 @@ class Engine:
         self._by_runs = runs is not None
         self._runs_left = math.inf if runs is None else runs
         self._refining_seconds = min(_REFINING_SECONDS, _REFINING_SHARE * (deadline - time.monotonic()))
+        # A backlog can take minutes in a pool that forks for each task, and other scenarios are waiting.
+        shared = len(sources) > 1 and not self._by_runs
+        self._backlog_seconds = max(_BACKLOG_SHARE * (deadline - time.monotonic()), 1) if shared else None
         self._changed = threading.Condition()
         self._under_way = 0
         self._hasty = False
 
-    def search(self, supervisors: list[Supervisor], on_progress: Callable[[Summary], None]) -> None:
-        with ThreadPoolExecutor(len(supervisors)) as threads:
+    def search(self, supervisors: list[Supervisor], on_progress: Callable[[Summary], None], most_jobs: int = 0) -> None:
+        """Many pools mostly sleep, so jobs are added, up to `most_jobs`, while the machine has time to spare."""
+        supervisors, idleness = list(supervisors), Idleness()
+        with ExitStack() as exits, ThreadPoolExecutor(max(len(supervisors), most_jobs)) as threads:
             try:
                 jobs = [threads.submit(self._work, supervisor) for supervisor in supervisors]
                 while (state := wait(jobs, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
+                    if len(jobs) < most_jobs and not state.done and idleness.has_room():
+                        supervisors.append(exits.enter_context(Supervisor(supervisors[0].target)))
+                        jobs.append(threads.submit(self._work, supervisors[-1]))
                     for job in state.done:
                         job.result()
                     with self._changed:
@@ -60,6 +70,7 @@ class Engine:
 
     def _work(self, supervisor: Supervisor) -> None:
         with suppress(Dismissed):
+            assert supervisor.subject
             while taken := self._take():
                 source, trial = taken
                 began = time.monotonic()
@@ -100,7 +111,8 @@ class Engine:
             deadline = min(self._deadline + _OVERTIME_SECONDS, time.monotonic() + LONGEST_RUN_SECONDS)
             contract = source.campaign.contract
             keep = trial.record or self._ledger.wants_sample(trial.plan)
-            return supervisor.run(Order(trial.plan, contract, deadline, hasty, record=trial.record, keep=keep))
+            share = self._backlog_seconds if trial.plan.task_count >= _BACKLOG_TASKS else None
+            return supervisor.run(Order(trial.plan, contract, deadline, hasty, trial.record, keep, share_seconds=share))
 
         hasty = self._hasty
         result = run(hasty=hasty)

@@ -35,10 +35,13 @@ class Case:
         return (self.failure.invariant, self.failure.breach.kind) == (failure.invariant, failure.breach.kind)
 
     def explains(self, failure: Failure) -> bool:
-        """Until it is shrunk, nobody knows which parts of its plan matter, so the symptom has to do."""
-        causes = features.causes(failure.plan)
-        same = self.has_symptom(failure) and failure.breach.site in self.sites
-        return same and (not self.finding.shrunk or self.causes <= causes)
+        if not self.has_symptom(failure) or failure.breach.site not in self.sites:
+            return False
+        if self.finding.shrunk:
+            return self.causes <= features.causes(failure.plan)
+        # Nobody knows yet which parts of its plan matter, so any harm in common has to do.
+        harms = features.harms(self.failure.plan)
+        return self.refining or not harms or not harms.isdisjoint(features.harms(failure.plan))
 
 
 class Findings:

@@ -21,6 +21,8 @@ class Spot(NamedTuple):
     phase: Phase
     anchor: Anchor
     point: Point
+    among_workers: bool
+    """Whether a task has started by then, and some worker is alive."""
 
 
 def spots_in(history: History) -> list[Spot]:
@@ -33,7 +35,9 @@ def spots_in(history: History) -> list[Spot]:
     spots: dict[object, Spot] = {}
     for calls in segments.values():
         node = tree.nodes[calls[0].process]
-        for spot in _spots(history, node, calls, first_task) if node.role != "subprocess" else ():
+        for spot in (
+            _spots(history, node, calls, first_task, tree.with_role("worker")) if node.role != "subprocess" else ()
+        ):
             anchor, point = spot.anchor, spot.point
             who = (node.born > first_task) if node.role == "worker" else node.number
             kind = (spot.role, spot.phase, who, calls[0].thread, anchor.event, anchor.step)
@@ -41,15 +45,19 @@ def spots_in(history: History) -> list[Spot]:
     return list(spots.values())
 
 
-def _spots(history: History, node: Node, calls: list[Syscall], first_task: int) -> Iterator[Spot]:
+def _spots(history: History, node: Node, calls: list[Syscall], first_task: int, workers: list[Node]) -> Iterator[Spot]:
     for position, call in enumerate(calls):
-        if call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
+        is_drivers = node.role == "owner" and not call.thread and not call.own
+        if is_drivers or call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
             continue
+        among_workers = call.at > first_task and any(
+            each.born < call.at < (each.died or history.end) for each in workers
+        )
         actor = None if call.own else Actor(node.role, call.process, call.thread)
         phase = _phase(history, node, calls, position, first_task)
-        yield Spot(node.role, phase, call.anchor, Point(call.side, call.family, call.nth, actor))
+        yield Spot(node.role, phase, call.anchor, Point(call.side, call.family, call.nth, actor), among_workers)
         if call.family in _CARRYING and call.result > _PIPE_BYTES:
-            yield Spot(node.role, phase, call.anchor, Point("during", call.family, call.nth, actor))
+            yield Spot(node.role, phase, call.anchor, Point("during", call.family, call.nth, actor), among_workers)
 
 
 def _phase(history: History, node: Node, calls: list[Syscall], position: int, first_task: int) -> Phase:

@@ -12,9 +12,10 @@ from forkcheck.search.choices import Enough
 from forkcheck.search.shrink import shrink
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
 
-_REPLAYS = 20
+_REPLAYS, _FEWEST_REPLAYS = 20, 3
 _SHRINKING_SHARE = 0.65
 _MOST_TRIES = 8
+_FEWEST_RUNS = 30
 
 
 @dataclass
@@ -46,7 +47,12 @@ class Refiner:
         """The invariant and the symptom are pinned, so that shrinking cannot slip to another bug."""
         failure = self.failure
         order = Order(plan, failure.campaign.contract, self._deadline, hasty=hasty and failure.breach.by_waiting)
+        began = time.monotonic()
         result = self._run(order)
+        if plan is failure.plan and not self.replays.tried:
+            # Slow runs get more time, up to half of what the search has left.
+            wanted = min(_FEWEST_RUNS * (time.monotonic() - began), (self._deadline - self._began) / 2)
+            self._seconds = max(self._seconds, wanted)
         if result.doubt in ("out of time", "stalled"):
             raise Enough
         breach = result.breaches.get(failure.invariant)
@@ -61,8 +67,8 @@ class Refiner:
             if not self._within(_SHRINKING_SHARE):
                 raise Enough
             failure = next(filter(None, (self._again(plan) for _ in range(tries))), None)
-            # A failure that replays every time is not traded for a smaller one that is a matter of luck.
-            if not failure or (tries == 1 and not failure.breach.by_waiting and not self._again(plan)):
+            # It must fail twice, or a steady failure would be traded for a smaller one that is a matter of luck.
+            if not failure or not (failure.breach.by_waiting or any(self._again(plan) for _ in range(tries))):
                 return False
             found[id(plan)] = failure
             return True
@@ -87,6 +93,6 @@ class Refiner:
         return _MOST_TRIES if failed else 0
 
     def count_replays(self) -> None:
-        while self.replays.tried < _REPLAYS and self._within(1):
+        while self.replays.tried < _REPLAYS and (self._within(1) or self.replays.tried < _FEWEST_REPLAYS):
             failed = self._again(self.failure.plan) is not None
             self.replays = Rate(self.replays.failed + failed, self.replays.tried + 1)

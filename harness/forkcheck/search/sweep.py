@@ -21,7 +21,7 @@ _KILL, _TERM, _HANDLED = SignalName("SIGKILL"), SignalName("SIGTERM"), SignalNam
 _HOLD = Hold(25)
 _ERRORS: dict[str, list[Any]] = {"fork": ["EAGAIN", "ENOMEM"], "thread": ["EAGAIN"], "pipe": ["EMFILE"]}
 _BLOCKING = ("read", "write", "poll", "lock", "sleep", "accept", "wait")
-_TRIES = 3
+_TRIES = 2
 """How often a fault is tried before its point counts as out of reach."""
 _LAST = 10**6
 
@@ -61,10 +61,11 @@ class Sweep:
         kinds = self._campaign.scenario.faults.kinds
         for spot in spots_in(history):
             progress = _Progress(spot.phase)
-            for variety, (cost, faults) in enumerate(self._faults_at(spot, history.plan.workers)):
-                if all(fault.kind in kinds for fault in faults):
-                    point = spot.point
-                    likeness = (spot.role, spot.phase, point.syscall, point.side, min(point.nth, 2), variety)
+            for cost, faults in self._faults_at(spot, history.plan.workers):
+                if all(fault.kind in kinds for fault in faults) and (history.plan.lives == 1 or _may_leak(faults)):
+                    point, variety = spot.point, tuple((fault.action, fault.target) for fault in faults)
+                    place = (spot.role, spot.phase, point.syscall, point.side, min(point.nth, 2))
+                    likeness = (place, variety, history.plan.lives)
                     self._seen[likeness] += 1
                     handlers = {*history.plan.handlers, *({_HANDLED} & set(faults[0].signals))}
                     plan = replace(history.plan, faults=faults, handlers=tuple(sorted(handlers)))
@@ -75,7 +76,7 @@ class Sweep:
 
     def _faults_at(self, spot: Spot, workers: int) -> Iterator[tuple[int, tuple[Fault, ...]]]:
         """Each with a cost that puts off the kinds that find less."""
-        role, phase, anchor, point = spot
+        role, phase, anchor, point, among_workers = spot
 
         def fault(kind: Any, action: Signal | Hold | Fail, target: Any = "here") -> Fault:
             return Fault(kind, phase, action, anchor, point, target=target, count=workers if target == "workers" else 1)
@@ -87,13 +88,13 @@ class Sweep:
             yield 2, (kill,)
         if point.side == "during":
             return
-        if role != "worker":
+        if role != "worker" and among_workers:
             yield 1, (hold, fault("aimed-kill", Signal(_KILL), "workers"))
         yield 2, (hold,)
         if point.side == "after":
             return
         for error in _ERRORS.get(point.syscall, ()):
-            yield 0, (fault("aimed-fail", Fail(error)),)
+            yield -1, (fault("aimed-fail", Fail(error)),)
         if role != "owner":
             yield (0 if phase == "starting" else 3), (hold, fault("aimed-kill", Signal(_KILL), "owner"))
         if point.syscall in _BLOCKING:
@@ -124,3 +125,8 @@ class Sweep:
             coverage[progress.phase].covered += not progress.unfired
         for (phase, kind), count in self._fired.items():
             coverage[phase].faults[kind] = coverage[phase].faults.get(kind, 0) + count
+
+
+def _may_leak(faults: tuple[Fault, ...]) -> bool:
+    """Several lives are slow, so they get only the faults that send a pool down an error path."""
+    return len(faults) == 1 and (faults[0].kind == "aimed-fail" or (faults[0].lethal and faults[0].victim == "worker"))

@@ -31,6 +31,7 @@ class Supervisor:
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
+        self.target = target
         self._dismissed = False
         self._subject: Subject | None = None
         self._send(target)

@@ -40,6 +40,7 @@ class Meetings:
     def part(self, how: Literal["met", "spoiled", "stuck", "waited"]) -> None:
         if meeting := self.current:
             self.current = None
+            self._scene.progressed()
             self._scene.record(Parted(self._scene.now, meeting.first, meeting.count, self._together(meeting), how))
             self._scene.journal.open_gate(meeting.gate)
 
@@ -86,7 +87,7 @@ class Calm:
         if self._recorder:
             self._recorder.settled()
         self.current = None
-        scene.progress += 1
+        scene.progressed()
         scene.journal.open_gate(waiting.gate)
 
     def _is_calm(self) -> bool:

@@ -28,7 +28,7 @@ class Intake:
     def drain(self) -> None:
         scene = self._scene
         for line in scene.journal.new_lines():
-            scene.progress += 1
+            scene.progressed()
             try:
                 self._take(line)
             except (ValueError, OverflowError):

@@ -21,6 +21,7 @@ class Order(Value, frozen=True):
 
     `deadline` is on the monotonic clock. `hasty` cuts the patience with a stalled run to a tenth. `record` puts
     every fault point into the history, and `gauge_ms` the resources in use at that interval.
+    A run that is still making progress after `share_seconds` is given up.
     """
 
     plan: Plan
@@ -30,6 +31,7 @@ class Order(Value, frozen=True):
     record: bool = False
     keep: bool = False
     gauge_ms: int = 0
+    share_seconds: float | None = None
 
 
 class Reply(Data):

@@ -1,5 +1,6 @@
 """One run, from the owner's birth until nothing of it is left."""
 
+import math
 import os
 import signal
 import time
@@ -75,6 +76,8 @@ class Run:
             scene.end_with(Cut(scene.now, "too many starts"))
         if time.monotonic() > self._order.deadline:
             scene.end_with(Cut(scene.now, "stalled" if self._watchdog.suspicious else "out of time"))
+        elif scene.now / 1e9 > (self._order.share_seconds or math.inf) and not self._watchdog.suspicious:
+            scene.end_with(Cut(scene.now, "out of time"))
 
     def _clean_up(self) -> None:
         scene = self._scene
@@ -160,6 +163,9 @@ class Run:
     def _on_event(self, event: Event, thread: Thread | None) -> None:
         match event:
             case events.Called():
+                if event.step < self._scene.step and thread:
+                    self._saboteur.next_life(thread.process)
+                    self._recorder = None
                 self._scene.step = event.step
                 self._on_call("call", event.step, thread)
             case events.Returned():

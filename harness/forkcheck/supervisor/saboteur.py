@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle
 
+from msgspec.structs import replace
+
 from forkcheck.kernel import procfs, ptrace
 from forkcheck.model.faults import HARMLESS, Fail, Fault, Hold, Signal, Stillbirth, Storm
 from forkcheck.model.history import OWNER, Ceased, Fired
@@ -32,20 +34,38 @@ class Saboteur:
         self._unanchored: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
         self._countdowns: dict[int, Countdown] = {}
         self._scripts: dict[Script, int] = {}
-        self._unfired = set(range(len(self._faults)))
+        self._unfired: set[int] = set()
         self._stillbirth: int | None = None
-        for index, fault in enumerate(self._faults):
-            event, step = fault.anchor.event, fault.anchor.step
-            if event == "birth" and fault.point:
-                self._countdowns[index] = Countdown(fault.point, None)
-            else:
-                number = scene.plan.first_tasks[step] + fault.anchor.index if event.startswith("task") else step
-                self._unanchored[event, number].append(index)
+        self._life = 0
+        self._arm()
 
     @property
     def anchors(self) -> list[tuple[str, int]]:
         """The events at which a thread must wait for the supervisor."""
-        return list(self._unanchored)
+        return [self._event_of(fault, life) for life in range(self._scene.plan.lives) for fault in self._faults]
+
+    def _event_of(self, fault: Fault, life: int) -> tuple[str, int]:
+        anchor, firsts = fault.anchor, self._scene.plan.first_tasks
+        task = life * firsts[-1] + firsts[anchor.step] + anchor.index
+        return anchor.event, task if anchor.event.startswith("task") else anchor.step
+
+    def _arm(self) -> None:
+        self._unfired = set(range(len(self._faults)))
+        self._unanchored.clear()
+        for index, fault in enumerate(self._faults):
+            if fault.anchor.event == "birth" and fault.point:
+                self._countdowns[index] = Countdown(fault.point, None)
+            else:
+                self._unanchored[self._event_of(fault, self._life)].append(index)
+
+    def next_life(self, owner: Process) -> None:
+        """Each life of the pool gets all the faults, with processes and threads counted from its start."""
+        self._life += 1
+        self._faults = tuple(
+            _renumbered(fault, len(self._scene.tree.nodes) - 1, owner.threads_born - 1)
+            for fault in self._scene.plan.faults
+        )
+        self._arm()
 
     @property
     def busy(self) -> bool:
@@ -189,3 +209,13 @@ class Saboteur:
         """A helper looks like a worker until it forks or executes its program."""
         node = self._scene.tree.nodes[number]
         return node.role == role or (role == "helper" and node.role == "worker" and not node.ran_task)
+
+
+def _renumbered(fault: Fault, processes_before: int, threads_before: int) -> Fault:
+    if not fault.point or not (actor := fault.point.actor):
+        return fault
+    if actor.process != OWNER:
+        actor = replace(actor, process=actor.process + processes_before)
+    elif actor.thread:
+        actor = replace(actor, thread=actor.thread + threads_before)
+    return replace(fault, point=replace(fault.point, actor=actor))

@@ -5,7 +5,7 @@ import time
 from forkcheck.kernel import procfs
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
-from forkcheck.model.history import OWNER, Cut, Event, History, Orphans, Stall
+from forkcheck.model.history import OWNER, Born, Cut, Event, History, Orphans, Stall
 from forkcheck.model.plan import Plan
 from forkcheck.model.tree import Tree
 from forkcheck.supervisor.journal import Journal, Output
@@ -34,11 +34,21 @@ class Scene:
         """The tasks that have started and not ended, with their processes."""
         self.step = 0
         self.over = False
+        self._idle_births = 0
+        self._births_for_a_set = plan.room + contract.helpers + 2
 
     def record(self, event: Event) -> None:
         self.history.events.append(event)
         self.tree.add(event)
+        self._idle_births += isinstance(event, Born)
+        # Starting and ending a set of workers is progress. Replacing them over and over is not.
+        if self._idle_births <= self._births_for_a_set:
+            self.progress += 1
+
+    def progressed(self) -> None:
+        """A call or a task has moved on."""
         self.progress += 1
+        self._idle_births = 0
 
     def end_with(self, event: Cut | Orphans | Stall) -> None:
         if not self.over:

@@ -141,8 +141,9 @@ class Tracer:
             ptrace.listen(tid)
             return
         elif event == ptrace.EVENT_EXEC:
-            if (former := ptrace.event_message(tid)) and former != tid:
-                self.threads.pop(former, None)
+            former = self.threads.get(ptrace.event_message(tid) or tid)
+            if former and former is not thread and former.process is thread.process:
+                del self.threads[former.tid]
             if observer:
                 observer.executed(thread.process)
         elif event == ptrace.EVENT_EXIT and tid == thread.process.pid:
@@ -171,7 +172,10 @@ class Tracer:
 
     def _birth(self, tid: int, creator: Process | None) -> Thread | None:
         status, stat = procfs.status_of(tid), procfs.stat_of(tid)
-        if not status or not stat or (status.process != tid and status.process not in self.processes):
+        # A parent that is killed at its fork event moves on to its exit event, whose message is a status and no pid.
+        if not status or not stat or status.tracer != os.getpid():
+            return None
+        if status.process != tid and status.process not in self.processes:
             return None
         thread = self._add(tid, status.process)
         if self.observer:

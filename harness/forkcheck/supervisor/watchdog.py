@@ -20,6 +20,7 @@ TICK_NS = 10_000_000
 _LONGEST_TICK_NS = 100_000_000
 """A longer one means that the supervisor itself was suspended or starved, and perhaps the pool with it."""
 _LONGEST_TIMEOUT_SECONDS = 65
+_HASTY_TIMEOUT_SECONDS = 1.1
 _HASTY_SHARE = 0.1
 _STARVED_SECONDS = 120
 
@@ -48,7 +49,7 @@ class Watchdog:
     @property
     def suspicious(self) -> bool:
         """Whether the run may be on its way to a failure by waiting."""
-        return self._idle_ns / 1e9 > self._patience * _HASTY_SHARE or self._scene.owner_exited
+        return self._idle_ns / 1e9 > self._patience * _HASTY_SHARE
 
     def advance(self) -> None:
         scene = self._scene
@@ -120,8 +121,9 @@ class Watchdog:
         if waited < self._patience:
             return False
         if self._extension is None:
-            timeouts = [waits.wait_of(tid).seconds for tid in self._schedules if not self._hasty]
-            longest = max((seconds for seconds in timeouts if seconds <= _LONGEST_TIMEOUT_SECONDS), default=-math.inf)
+            limit = _HASTY_TIMEOUT_SECONDS if self._hasty else _LONGEST_TIMEOUT_SECONDS
+            timeouts = [waits.wait_of(tid).seconds for tid in self._schedules]
+            longest = max((seconds for seconds in timeouts if seconds <= limit), default=-math.inf)
             self._extension = max(longest + self._patience * _HASTY_SHARE, 0)
         return waited >= self._patience + self._extension
 
