@@ -9,10 +9,10 @@ def kinds(timeline):
     return {lane.name: [bar.kind for bar in lane.bars] for lane in timeline.lanes}
 
 
-def test_a_zombie_is_set_apart_from_its_exit_on(with_zombie):
+def test_a_zombie_is_set_apart_from_its_exit_to_its_parents(with_zombie):
     timeline = timeline_of(with_zombie, judge(with_zombie).breaches["no-zombies"])
     [zombie] = [bar for bar in timeline.lanes[-1].bars if bar.kind == "zombie"]
-    assert (zombie.start, zombie.end) == (with_zombie.first(events.Exited).at, None)
+    assert (zombie.start, zombie.end) == tuple(exit.at for exit in with_zombie.all(events.Exited))
     assert timeline.violation == with_zombie.first(events.Zombie).at
 
 

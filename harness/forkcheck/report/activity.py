@@ -74,7 +74,8 @@ def _leftovers(facts: Facts) -> Placed:
     for zombie in history.all(events.Zombie):
         detail = f"{facts.name(zombie.process)} is dead, and {facts.name(zombie.parent)} has not reaped it"
         began = exits.get(zombie.process, zombie.at)
-        yield zombie.process, Bar("zombie", began, reaped.get(zombie.process), "zombie: not reaped", detail)
+        ended = min(filter(None, [reaped.get(zombie.process), exits.get(zombie.parent)]), default=None)
+        yield zombie.process, Bar("zombie", began, ended and max(ended, began), "zombie: not reaped", detail)
     for orphans in history.all(events.Orphans):
         for number in orphans.processes:
             began = max(nodes[OWNER].died or 0, nodes[number].born)
@@ -127,8 +128,11 @@ def _failures(facts: Facts) -> Placed:
             yield OWNER, Bar("failure", at, at, label, f"{label} {remarks.get(task, '')}")
         answered.add(task)
     if facts.stall and (lost := unanswered(facts)):
-        label = f"no outcome for {_task_name(facts, lost[0])}" + (f" and {len(lost) - 1:,} more" if lost[1:] else "")
+        label = f"no outcome for {_task_name(facts, lost[0])}"
         yield OWNER, Bar("failure", facts.stall.at, facts.stall.at, label)
+    for parted in history.all(events.Parted):
+        if parted.how in ("stuck", "waited"):
+            yield OWNER, Bar("failure", parted.at, parted.at, f"only {parted.together} of {parted.count} tasks run")
     for refused in history.all(events.Refused):
         label = f"{_task_name(facts, refused.task)} is refused"
         yield OWNER, Bar("failure", refused.at, refused.at, label, f"{label}: {refused.error}")

@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from forkcheck.invariants.facts import listing
+from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import Phase
@@ -41,8 +42,14 @@ def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = Fal
             finding.replay, finding.history = (_read(folder, name, files) for name in (finding.replay, finding.history))
         part.sample = _read(folder, part.sample, files)
     summary = combine(list(rooted.values()), whole=whole)
+    # Measures from different times or machines cannot be joined, so only a lone experiment keeps its own.
+    lone = [folder for folder, part in parts.items() if len(parts) == 1 and stored.results_in(folder, part)]
+    measures = {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
     target = Folder(out, summary.subject.pool, None)
     target.open()
+    target.reserve(stored.LOAD_FILES if summary.command == "load" else ())
+    for name, content in measures.items():
+        codec.write_file(target.path / name, content)
     for finding in summary.findings:
         target.adopt(finding, files.get(finding.replay, b""), files.get(finding.history, b""))
     target.finish(summary, files.get(summary.sample, b""))

@@ -32,6 +32,7 @@ class Strip(Struct):
     name: str
     steps: Steps
     limits: Steps
+    limit_name: str = "limit"
 
 
 class Timeline(Struct):
@@ -110,4 +111,4 @@ def _growth(history: History) -> list[Strip]:
     series = {
         what: [(each.at, each.counts[what]) for each in censuses] for census in censuses[:1] for what in census.counts
     }
-    return [Strip(what, steps, steps[:1]) for what, steps in series.items() if steps[-1][1] > steps[0][1]]
+    return [Strip(what, steps, steps[:1], "at first") for what, steps in series.items() if steps[-1][1] > steps[0][1]]

@@ -8,49 +8,92 @@ function numberText(value) {
 
 function verticalScale(chart) {
   const values = chart.series.flatMap(({ points }) => points.flatMap((point) => point.slice(1)));
-  const most = Math.max(...values, 0) || 1, least = Math.min(...values.filter((value) => value > 0), most);
-  const base = CHART.height - CHART.bottom, room = base - CHART.top;
+  const most = Math.max(...values, 0) || 1,
+    least = Math.min(...values.filter((value) => value > 0), most);
+  const base = CHART.height - CHART.bottom,
+    room = base - CHART.top;
   if (!chart.may_be_logarithmic || most < 30 * least) {
     return { y: (value) => base - (room * value) / (most * 1.05), ticks: roundNumbers(0, most * 1.05, 5) };
   }
   const [low, high] = [Math.floor(Math.log10(least)), Math.ceil(Math.log10(most))];
-  const y = (value) => base - (room * (Math.log10(Math.max(value, least)) - low)) / (high - low);
+  const y = (value) => base - (room * (Math.log10(Math.max(value, 10 ** low)) - low)) / (high - low);
   return { y, ticks: Array.from({ length: high - low + 1 }, (_, at) => 10 ** (low + at)) };
 }
 
 function drawChart(chart, svg, width) {
   svg.replaceChildren();
   svg.setAttribute("height", CHART.height);
-  const { categories, series } = chart, { y, ticks } = verticalScale(chart);
-  const base = CHART.height - CHART.bottom, room = width - CHART.left - CHART.right;
+  const { categories, series } = chart,
+    { y, ticks } = verticalScale(chart);
+  const base = CHART.height - CHART.bottom,
+    room = width - CHART.left - CHART.right;
   const last = Math.max(...series.flatMap(({ points }) => points.map(([x]) => x)), 0) || 1;
   const x = (value) => CHART.left + room * (categories.length ? (value + 0.5) / categories.length : value / last);
   const shades = add(svg, "g", { class: "shades" });
   for (const [from, to] of chart.shades.filter(([from]) => from <= last)) {
-    const shade = { x: x(from), y: CHART.top, width: Math.max(x(Math.min(to ?? from, last)) - x(from), 1.5), height: base - CHART.top };
+    const shade = {
+      x: x(from),
+      y: CHART.top,
+      width: Math.max(x(Math.min(to ?? from, last)) - x(from), 1.5),
+      height: base - CHART.top,
+    };
     add(shades, "rect", { ...shade, "data-detail": `a worker is killed at ${numberText(from)} s` });
   }
   for (const tick of ticks) {
     add(svg, "line", { class: "grid", x1: CHART.left, x2: width - CHART.right, y1: y(tick), y2: y(tick) });
     add(svg, "text", { class: "tick right", x: CHART.left - 6, y: y(Math.max(tick, 0)) + 4 }, numberText(tick));
   }
-  const labels = categories.length ? [...categories.entries()] : roundNumbers(0, last, room / 60).map((tick) => [tick, numberText(tick)]);
+  const labels = categories.length
+    ? [...categories.entries()]
+    : roundNumbers(0, last, room / 60).map((tick) => [tick, numberText(tick)]);
   for (const [at, label] of labels) {
-    add(svg, "text", { class: "tick", x: x(at), y: base + 16 }, label.length < 7 ? label : shortened(label, room / labels.length));
+    add(
+      svg,
+      "text",
+      { class: "tick", x: x(at), y: base + 16 },
+      label.length < 7 ? label : shortened(label, room / labels.length),
+    );
   }
   add(svg, "text", { class: "tick", x: CHART.left + room / 2, y: CHART.height - 4 }, chart.across);
   series.forEach(({ name, colour, points, troubles }, place) => {
     const group = add(svg, "g", { class: `series colour-${colour}` });
     const slot = Math.min((0.8 * room) / categories.length / series.length, 44);
     const across = (value) => x(value) + (categories.length ? (place - (series.length - 1) / 2) * slot : 0);
-    if (!categories.length) add(group, "polyline", { points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" "), "data-detail": name });
+    if (!categories.length)
+      add(group, "polyline", {
+        points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" "),
+        "data-detail": name,
+      });
     for (const [at, value, low, high] of !categories.length && points.length > 30 ? [] : points) {
       const spread = high > low ? ` (${numberText(low)} to ${numberText(high)})` : "";
-      const detail = { "data-detail": `${name}, ${categories[at] ?? numberText(at)}: ${numberText(value)}${spread} ${troubles[at] ?? ""}`, opacity: troubles[at] ? 0.35 : 1 };
-      if (categories.length) add(group, "rect", { ...detail, x: across(at) - slot * 0.45, y: y(value), width: slot * 0.9, height: base - y(value) });
+      const detail = {
+        "data-detail": `${name}, ${categories[at] ?? numberText(at)}: ${numberText(value)}${spread} ${troubles[at] ?? ""}`,
+        opacity: troubles[at] ? 0.35 : 1,
+      };
+      if (categories.length)
+        add(group, "rect", {
+          ...detail,
+          x: across(at) - slot * 0.45,
+          y: y(value),
+          width: slot * 0.9,
+          height: base - y(value),
+        });
       else add(group, "circle", { ...detail, cx: across(at), cy: y(value), r: 3.5 });
-      if (troubles[at]) add(svg, "text", { class: "over failure", transform: `translate(${across(at) + 4},${base - 4}) rotate(-90)` }, troubles[at]);
-      if (spread) add(group, "line", { class: categories.length ? "whisker" : "", x1: across(at), x2: across(at), y1: y(low), y2: y(high) });
+      if (troubles[at])
+        add(
+          svg,
+          "text",
+          { class: "over failure", transform: `translate(${across(at) + 4},${base - 4}) rotate(-90)` },
+          troubles[at],
+        );
+      if (spread)
+        add(group, "line", {
+          class: categories.length ? "whisker" : "",
+          x1: across(at),
+          x2: across(at),
+          y1: y(low),
+          y2: y(high),
+        });
     }
   });
 }

@@ -1,8 +1,26 @@
 // Draws what timeline.py lays out. Times are nanoseconds.
 
-const LANE = 34, BAR = 16, STRIP = 64, HEAD = 24, AXIS = 22;
+const LANE = 34,
+  BAR = 16,
+  STRIP = 64,
+  HEAD = 24,
+  AXIS = 22;
 const MARKS = ["blow", "failure"];
-const LAYERS = ["life", "call", "raised", "stuck", "zombie", "orphan", "task", "again", "cut", "wait", "death", "fault", ...MARKS];
+const LAYERS = [
+  "life",
+  "call",
+  "raised",
+  "stuck",
+  "zombie",
+  "orphan",
+  "task",
+  "again",
+  "cut",
+  "wait",
+  "death",
+  "fault",
+  ...MARKS,
+];
 
 function timeText(nanoseconds, digits = 6) {
   const [unit, size] = nanoseconds >= 1e9 ? ["s", 1e9] : ["ms", 1e6];
@@ -12,7 +30,11 @@ function timeText(nanoseconds, digits = 6) {
 // A hang is a few busy milliseconds and then seconds of nothing, so the longest silences are drawn squeezed.
 // Returns pieces of time, each with the place and the room that it gets, as shares of the whole axis.
 function squeeze(timeline) {
-  const times = [0, timeline.end, ...timeline.lanes.flatMap(({ bars }) => bars.flatMap(([, start, end]) => [start, end ?? start]))];
+  const times = [
+    0,
+    timeline.end,
+    ...timeline.lanes.flatMap(({ bars }) => bars.flatMap(([, start, end]) => [start, end ?? start])),
+  ];
   times.sort((a, b) => a - b);
   const gaps = times.slice(1).map((to, at) => ({ from: times[at], to }));
   const length = ({ from, to }) => to - from;
@@ -40,7 +62,8 @@ function squeeze(timeline) {
 class Timeline {
   constructor(timeline, svg, figure) {
     Object.assign(this, { timeline, svg, pieces: squeeze(timeline), low: 0, high: 1 });
-    for (const { bars } of timeline.lanes) bars.sort((a, b) => LAYERS.indexOf(a[0]) - LAYERS.indexOf(b[0]) || a[1] - b[1]);
+    for (const { bars } of timeline.lanes)
+      bars.sort((a, b) => LAYERS.indexOf(a[0]) - LAYERS.indexOf(b[0]) || a[1] - b[1]);
     const span = () => this.high - this.low;
     const middle = () => this.low + span() / 2;
     const moves = {
@@ -86,12 +109,14 @@ class Timeline {
   wheel(event) {
     if (!event.ctrlKey) return;
     event.preventDefault();
-    const at = this.shareAt(event), factor = event.deltaY < 0 ? 0.8 : 1.25;
+    const at = this.shareAt(event),
+      factor = event.deltaY < 0 ? 0.8 : 1.25;
     this.show(at + ((this.low + this.high) / 2 - at) * factor, (this.high - this.low) * factor);
   }
 
   select(down) {
-    const origin = this.svg.getBoundingClientRect().left, done = new AbortController();
+    const origin = this.svg.getBoundingClientRect().left,
+      done = new AbortController();
     const band = add(this.svg, "rect", { class: "selection", height: "100%" });
     const on = (name, handler) => window.addEventListener(name, handler, { signal: done.signal });
     on("pointermove", ({ clientX }) => {
@@ -135,12 +160,20 @@ class Timeline {
       if (to <= from) continue;
       if (piece.squeezed) {
         const detail = `Nothing happens for ${timeText(piece.to - piece.from, 3)}, which is not drawn to scale.`;
-        add(this.svg, "rect", { class: "silence", x: from, y: HEAD, width: to - from, height: bottom - HEAD, "data-detail": detail });
+        add(this.svg, "rect", {
+          class: "silence",
+          x: from,
+          y: HEAD,
+          width: to - from,
+          height: bottom - HEAD,
+          "data-detail": detail,
+        });
         free = Math.min(free, from);
         write((from + to) / 2, `⋯ ${timeText(piece.to - piece.from, 2)} ⋯`);
         continue;
       }
-      const timeAt = (x) => piece.from + ((piece.to - piece.from) * (x - this.x(piece.from))) / (this.x(piece.to) - this.x(piece.from));
+      const timeAt = (x) =>
+        piece.from + ((piece.to - piece.from) * (x - this.x(piece.from))) / (this.x(piece.to) - this.x(piece.from));
       for (const time of roundNumbers(timeAt(from), timeAt(to), (to - from) / 80)) {
         const x = this.x(time);
         add(this.svg, "line", { class: "grid", x1: x, x2: x, y1: HEAD, y2: bottom });
@@ -153,9 +186,18 @@ class Timeline {
     const { violation, symptom } = this.timeline;
     const x = violation === null ? -1 : this.x(violation);
     if (x < this.left || x > this.width) return;
-    const width = symptom.length * (LETTER_WIDTH + 0.6) + 14, left = Math.min(Math.max(x - width / 2, 0), this.width - width);
+    const width = symptom.length * (LETTER_WIDTH + 0.6) + 14,
+      left = Math.min(Math.max(x - width / 2, 0), this.width - width);
     add(this.svg, "line", { class: "violation", x1: x, x2: x, y1: HEAD - 6, y2: bottom });
-    add(this.svg, "rect", { class: "flag", x: left, y: 1, width, height: 18, rx: 4, "data-detail": `${symptom} at ${timeText(violation)}` });
+    add(this.svg, "rect", {
+      class: "flag",
+      x: left,
+      y: 1,
+      width,
+      height: 18,
+      rx: 4,
+      "data-detail": `${symptom} at ${timeText(violation)}`,
+    });
     add(this.svg, "text", { class: "flag", x: left + width / 2, y: 14 }, symptom);
   }
 
@@ -164,13 +206,20 @@ class Timeline {
     let free = 0;
     for (const [kind, start, end, label, detail] of bars) {
       if (this.x(end) < this.left || this.x(start) > this.width) continue;
-      const x = this.clamped(start), width = Math.max(this.clamped(end) - x, 2);
-      const when = end === start ? `at ${timeText(start)}` : end === null ? `from ${timeText(start)} on` : `at ${timeText(start)}, for ${timeText(end - start, 3)}`;
+      const x = this.clamped(start),
+        width = Math.max(this.clamped(end) - x, 2);
+      const when =
+        end === start
+          ? `at ${timeText(start)}`
+          : end === null
+            ? `from ${timeText(start)} on`
+            : `at ${timeText(start)}, for ${timeText(end - start, 3)}`;
       const shared = { class: kind, "data-detail": `${detail || label} · ${when}` };
       if (kind === "death") {
         add(this.svg, "path", { ...shared, d: `M${x - 4},${top + 4}l8,8m0,-8l-8,8` });
         const alone = bars.every(([other, , until]) => MARKS.includes(other) || (until !== null && until <= start));
-        if (alone) add(this.svg, "text", { class: "over", x: x + 8, y: top + 12 }, shortened(label, this.width - x - 8));
+        if (alone)
+          add(this.svg, "text", { class: "over", x: x + 8, y: top + 12 }, shortened(label, this.width - x - 8));
         continue;
       }
       if (!MARKS.includes(kind)) {
@@ -180,8 +229,9 @@ class Timeline {
         if (text) add(this.svg, "text", { class: `on ${kind}`, x: x + 3, y: top + 12 }, text);
         continue;
       }
-      add(this.svg, "path", { ...shared, d: `M${x},${top - 1}l-5,-9h10zv${BAR + 2}` });
-      const text = shortened(label, this.width - this.left - 16), room = text.length * LETTER_WIDTH;
+      add(this.svg, "path", { ...shared, d: `M${x},${top - 1}l-5,-9h10z${kind === "blow" ? `v${BAR + 2}` : ""}` });
+      const text = shortened(label, this.width - this.left - 16),
+        room = text.length * LETTER_WIDTH;
       const from = x + 8 + room <= this.width ? x + 8 : Math.max(x - 8 - room, 0);
       if (from < free) continue;
       add(this.svg, "text", { class: `over ${kind}`, x: from, y: top - 3 }, text);
@@ -189,13 +239,14 @@ class Timeline {
     }
   }
 
-  drawStrip({ name, steps, limits }, bottom) {
+  drawStrip({ name, steps, limits, limit_name }, bottom) {
     const most = Math.max(1, ...[...steps, ...limits].map(([, count]) => count));
     const y = (count) => bottom - ((STRIP - 20) * count) / most;
     const each = (series, draw) =>
       series.forEach(([start, count], at) => {
         const end = series[at + 1]?.[0] ?? null;
-        if (this.x(end) >= this.left && this.x(start) <= this.width) draw(this.clamped(start), this.clamped(end), count, start);
+        if (this.x(end) >= this.left && this.x(start) <= this.width)
+          draw(this.clamped(start), this.clamped(end), count, start);
       });
     add(this.svg, "text", { class: "name", x: 0, y: bottom - 16 }, shortened(name, this.left));
     let free = 0;
@@ -210,7 +261,12 @@ class Timeline {
     });
     each(limits, (from, to, count) => {
       add(this.svg, "line", { class: "limit", x1: from, x2: to, y1: y(count), y2: y(count) });
-      add(this.svg, "text", { class: "over", x: from + 2, y: y(count) + (count * 3 > most ? 12 : -3) }, `limit ${count}`);
+      add(
+        this.svg,
+        "text",
+        { class: "over", x: from + 2, y: y(count) + (count * 3 > most ? 12 : -3) },
+        `${limit_name} ${count}`,
+      );
     });
   }
 }

@@ -1,0 +1,170 @@
+"""A load experiment from its settings to its report."""
+
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import psutil
+from msgspec import Meta
+from msgspec.structs import replace
+
+from forkcheck.load import grid
+from forkcheck.load.advice import recommend, sound
+from forkcheck.load.answers import answers
+from forkcheck.load.bench import Bench
+from forkcheck.load.compare import FEWEST_REPEATS, compare, read_saved
+from forkcheck.load.entrants import enter
+from forkcheck.load.job import Job, Source, serial_entrant
+from forkcheck.load.timed import Timed
+from forkcheck.model import codec
+from forkcheck.model.errors import UsageError
+from forkcheck.model.experiment import Experiment, load_experiment
+from forkcheck.model.plan import Workers
+from forkcheck.model.results import SERIAL, Results
+from forkcheck.model.settings import Settings
+from forkcheck.model.verdict import Invariant
+from forkcheck.report import stored, tables
+from forkcheck.report.folder import Folder
+from forkcheck.report.merge import joint_subject
+from forkcheck.report.story import counted
+from forkcheck.search.ledger import Ledger
+from forkcheck.search.progress import Outcome, Progress
+
+_DEFAULT = "workers"
+_JOB_SECONDS = 120
+_IDLE_SECONDS = 0.1
+_BUSY_PERCENT = 30
+_TARGETS: tuple[Invariant, ...] = ("max-workers", "exactly-once", "no-hang")
+
+
+class Request(Settings, frozen=True):
+    """What the command line can ask of an experiment."""
+
+    experiment: str | None = None
+    pools: tuple[str, ...] = ()
+    workers: tuple[Workers, ...] = ()
+    repeats: Annotated[int, Meta(ge=1, le=1000)] | None = None
+    task: str | None = None
+    inputs: str | None = None
+    compare: str | None = None
+    tolerance: Annotated[float, Meta(ge=0, lt=100)] = 10
+
+
+def load(given: Request, progress: Progress) -> Outcome:
+    began = time.monotonic()
+    project, source = Settings.of_project(), _source(given)
+    experiment = _experiment(given, project, source)
+    saved = _saved(given, experiment)
+    python = given.python or project.python
+    busy = psutil.cpu_percent(_IDLE_SECONDS)
+    with ExitStack() as exits:
+        entrants, notes = enter(experiment, given, project, exits, insist=bool(given.pools))
+        subject = joint_subject([entrant.subject for entrant in entrants.values()])
+        ledger, folder = Ledger("load", subject, None, began), Folder(given.out or project.out, subject.pool, python)
+        serial = {SERIAL: serial_entrant(python, exits)} if source else {}
+        bench = Bench(serial | entrants, ledger, folder, progress, began + experiment.time)
+        method = (
+            Job(experiment, source, bench) if source else Timed(experiment, grid.cells_of(experiment, entrants), bench)
+        )
+        method.prepare()
+        bench.rounds_due = FEWEST_REPEATS if saved else 1
+        folder.open()
+        folder.reserve(stored.LOAD_FILES)
+        results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
+        reasons = []
+        try:
+            progress.started(ledger.summary, bench.seconds_left, None)
+            method.measure()
+            results.recommendations = recommend(bench, method.finalists, method.trial_of)
+        except KeyboardInterrupt:
+            reasons.append("the experiment was interrupted")
+    pools = list(bench.entrants)
+    results.rows = sorted(
+        bench.rows.values(), key=lambda row: (pools.index(row.cell.pool), row.cell.workers) if source else ()
+    )
+    results.answers = answers(tables.leading(results.rows))
+    results.notes = [*notes, *method.notes, _repeats(results), f"The machine has {counted(results.cores, 'core')}."]
+    if busy > _BUSY_PERCENT:
+        results.notes.append(
+            f"Other programs were using {busy:.0f}% of its CPU at the start, which spoils the figures."
+        )
+    _close(ledger, results, reasons, saved, given.tolerance / 100)
+    codec.write_json(folder.path / stored.RESULTS, results)
+    codec.write_file(folder.path / stored.RESULTS_CSV, tables.as_csv(results).encode())
+    folder.finish(ledger.summary, ledger.sample)
+    return Outcome(ledger.summary, folder.path)
+
+
+def _source(given: Request) -> Source | None:
+    if not given.task and not given.inputs:
+        return None
+    if not given.task or not given.inputs:
+        raise UsageError("--task and --inputs go together, as in --task job.py:work --inputs job.py:items")
+    return Source(_anchored(given.task, "--task"), _anchored(given.inputs, "--inputs"))
+
+
+def _anchored(name: str, option: str) -> str:
+    """With its whole path, a job can be replayed from any folder."""
+    module, _, attribute = name.rpartition(":")
+    if not module or not attribute:
+        raise UsageError(f"{option} {name!r} should read file.py:name or module:name")
+    if module.endswith(".py") and not Path(module).is_file():
+        raise UsageError(f"{option}: there is no file {module}")
+    return f"{os.path.abspath(module)}:{attribute}" if module.endswith(".py") else name
+
+
+def _experiment(given: Request, project: Settings, source: Source | None) -> Experiment:
+    """The project's own pool joins the experiment's, unless pools are given."""
+    experiment = load_experiment(given.experiment or _DEFAULT)
+    if source and (experiment.rate or any(experiment.fault_rate)):
+        raise UsageError(f"experiment {experiment.name} sets rate or fault_rate, which a job of your own cannot have")
+    if source:
+        seconds = experiment.time if given.experiment else _JOB_SECONDS
+        question = f"Which pool is best for {given.task}?"
+        experiment = replace(experiment, name=source.function.rpartition(":")[2], description=question, time=seconds)
+    return replace(
+        experiment,
+        pools=tuple(dict.fromkeys(given.pools or filter(None, [project.pool, *experiment.pools]))),
+        workers=given.workers or experiment.workers,
+        repeats=given.repeats or experiment.repeats,
+        time=given.time or experiment.time,
+    )
+
+
+def _saved(given: Request, experiment: Experiment) -> Results | None:
+    if not given.compare:
+        return None
+    saved = read_saved(given.compare)
+    if saved.experiment != experiment.name:
+        raise UsageError(f"{given.compare} holds the results of {saved.experiment}, not of {experiment.name}")
+    if experiment.repeats < FEWEST_REPEATS:
+        raise UsageError(f"--compare needs {FEWEST_REPEATS} repeats to know the noise: add --repeats {FEWEST_REPEATS}")
+    return saved
+
+
+def _repeats(results: Results) -> str:
+    counts = sorted({len(row.repeats) for row in tables.leading(results.rows) if row.state == "ok"}) or [0]
+    if counts[-1] <= 1:
+        return "Figures are from one trial each."
+    repeats = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    return f"Figures are medians of {repeats} repeats; ± is half their range."
+
+
+def _close(ledger: Ledger, results: Results, reasons: list[str], saved: Results | None, tolerance: float) -> None:
+    if count := sum(row.state == "unfinished" for row in results.rows):
+        reasons.append(f"a trial did not finish in {count} of the {counted(len(results.rows), 'cell')}")
+    if count := sum(
+        bool(row.state == "ok" and not row.cell.fault_rate and row.median("failed")) for row in results.rows
+    ):
+        results.notes.append(f"The job, which works alone, raised exceptions in {counted(count, 'cell')}.")
+        reasons += [] if len(sound(results.rows)) > 1 else ["the job works alone, but raises exceptions in every pool"]
+    slowdowns: list[str] = []
+    if saved:
+        compared, slowdowns = compare(saved, results, tolerance)
+        results.notes.append(f"{counted(compared, 'cell')} could be compared with the saved result.")
+        reasons += [] if compared else [f"no cell has {FEWEST_REPEATS} repeats both here and in the saved result"]
+    summary = ledger.close(_TARGETS, reasons)
+    if slowdowns:
+        summary.verdict, summary.reasons = "fail", slowdowns
