@@ -30,6 +30,7 @@ _CHUNK_SECONDS = (0.001, 0.02)
 """The other chunk sizes hold this much work. Less than the first is mostly any pool's cost for a task."""
 _SERIAL_TASKS = 100
 _MOST_GROWTH = 16
+_LAST_WORDS = 1000
 _SPARE_SHARE = 0.1
 """Of the time, for the crash that ends the experiment."""
 
@@ -134,5 +135,5 @@ def _require_success(run: Run) -> None:
     if run.state == "unfinished":
         raise UsageError("the job did not finish a few of its inputs within the time: allow more with --time")
     if not run.measurement.measures or run.measurement.measures["failed"]:
-        last_words = run.history.output.strip()[-300:]
-        raise UsageError(f"the job ends its process, or hangs, even without a pool. {last_words}".strip())
+        fate = "hangs" if run.state == "hung" else "ends its process"
+        raise UsageError(f"the job {fate} even without a pool\n{run.history.output[-_LAST_WORDS:]}".strip())
