@@ -12,6 +12,7 @@ import struct
 import time
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from pools_contestants import Contestant, Forkpool, Unsupported
@@ -83,10 +84,10 @@ def submit(pool: Contestant, workers: int = WORKERS) -> float:
     return rate(work, 500) / 1e3
 
 
-def round_trip(pool: Contestant) -> float:
+def round_trip(pool: Contestant, value: object = 1) -> float:
     def work(count: int) -> None:
-        for number in range(count):
-            assert pool.submit(echo, number)() == number
+        for _ in range(count):
+            assert pool.submit(echo, value)() == value
 
     warm_up(pool)
     return 1e6 / rate(work, 2)
@@ -205,6 +206,7 @@ ROWS = {
     "life-500": Row("the same, in a 500 MB owner", "ms", partial(life, ballast_bytes=500_000_000), False, 1),
     "fresh": Row("a fresh process for each task", "/s", fresh, True, 1),
     "uneven": Row("uneven CPU-bound tasks, default `map`", "% of ideal", uneven, True, floor=95),
+    "round-trip-object": Row("round trip of an object", "µs", partial(round_trip, value=SimpleNamespace(x=1)), False),
     "submit-64": Row("submit, 64 workers", "k/s", partial(submit, workers=64), True),
     "pipeline": Row("producer to consumers", "k/s", lambda pool: rate(partial(flow, pool), 20_000) / 1e3, True),
     "imap-memory": Row("`imap`: peak memory, 1 M items less 0.1 M", "MiB", imap_growth, False),
