@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from forkcheck.invariants import judge
 from forkcheck.model import history as events
 from forkcheck.model.history import NOBODY, History
@@ -49,6 +51,8 @@ def test_a_crowded_run_keeps_its_brief_excess_and_the_tasks_around_it(history):
     )
     assert (at, 2) in timeline.strips[0].steps
     assert len(timeline.strips[0].steps) < 2000
+    steps = pairwise(timeline.strips[0].steps)
+    assert sum(end - start for (start, count), (end, _) in steps if not count) < made.end / 2
 
 
 def test_only_what_grows_from_life_to_life_gets_a_strip(history):

@@ -43,5 +43,5 @@ def _run_job(order: Order, journal: Journal, name: str, items: list[Any]) -> lis
             results.append(function(item))
         except (Exception, SystemExit) as error:
             journal.event("remark", task=order.number, text=f"{describe(error)}, for the input {item!a:.100}")
-            raise TaskError(f"task {order.number} fails in the job") from None
+            raise TaskError(f"task {order.number} fails on purpose") from None
     return results

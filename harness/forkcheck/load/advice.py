@@ -34,6 +34,8 @@ def _size(cell: Cell) -> int:
 def recommend(bench: Bench, finalists: list[Cell], trial_of: Callable[[Cell], Trial]) -> list[Recommendation]:
     """The fastest contender that lives through a crash wins, or else the one that it harms least."""
     rows = sound(bench.rows[cell] for cell in finalists)
+    if all(row.cell.pool == SERIAL for row in rows):
+        return []
     kinds = [axis for axis in varying(finalists) if axis in ("task_ms", "payload_bytes")]
     recommendations = []
     for kind, group in grouped(rows, kinds).items():

@@ -59,6 +59,11 @@ class Bench:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
+    def ordered_rows(self) -> list[Row]:
+        """By pool and workers, and else as they were first run."""
+        pools = list(self.entrants)
+        return sorted(self.rows.values(), key=lambda row: (pools.index(row.cell.pool), row.cell.workers))
+
     def require_time(self, seconds: float) -> None:
         """Refuse an experiment whose one round, of `seconds`, would be far beyond the time."""
         if seconds > max(_MOST_OVERRUN * self.seconds_left, _PETTY_SECONDS):

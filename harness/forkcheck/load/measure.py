@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from forkcheck.load.plans import Trial, place_of_flow
-from forkcheck.model.history import Born, Called, Fired, Gauge, History, Outcome, Refused
+from forkcheck.model.history import Born, Called, Fired, Gauge, History, Outcome
 
 _SECOND, _MS, _MB = 1e9, 1e6, 1e6
 _PERCENTILES = {"p50_ms": 0.5, "p99_ms": 0.99, "p999_ms": 0.999, "max_ms": 1}
@@ -31,7 +31,8 @@ class Traffic:
     def __init__(self, history: History, trial: Trial) -> None:
         _, self.flow = place_of_flow(history.plan)
         arrivals = {task: at for task, _, at in history.produced if task < self.flow.count}
-        self.offered = self.flow.count if self.flow.rate or self.flow.job else len(arrivals)
+        self.accepted = len(arrivals)
+        self.offered = self.flow.count if self.flow.rate or self.flow.job else self.accepted
         self.began = min(arrivals.values(), default=0)
         self.waits: list[tuple[int, int]] = []
         """Each task's arrival and latency. One that never got an outcome has waited until the end of the run."""
@@ -68,7 +69,7 @@ class Traffic:
 
 def measure(history: History, trial: Trial) -> Measurement:
     traffic = Traffic(history, trial)
-    if not traffic.waits and not history.first(Refused):
+    if not traffic.accepted:
         return Measurement({}, {}, [])
     opens, closes = traffic.opens, traffic.closes
     gauges = _gauges(history, traffic)

@@ -11,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from forkcheck.load import grid
-from forkcheck.load.advice import recommend, sound
+from forkcheck.load.advice import recommend
 from forkcheck.load.answers import answers
 from forkcheck.load.bench import Bench
 from forkcheck.load.compare import FEWEST_REPEATS, compare, read_saved
@@ -58,18 +58,16 @@ def load(given: Request, progress: Progress) -> Outcome:
     experiment = _experiment(given, project, source)
     saved = _saved(given, experiment)
     python = given.python or project.python
-    busy = psutil.cpu_percent(_IDLE_SECONDS)
+    machine = _machine()
     with ExitStack() as exits:
-        entrants, notes = enter(experiment, given, project, exits, insist=bool(given.pools))
+        entrants, absences = enter(experiment, given, project, exits, insist=bool(given.pools))
         subject = joint_subject([entrant.subject for entrant in entrants.values()])
         ledger, folder = Ledger("load", subject, None, began), Folder(given.out or project.out, subject.pool, python)
         serial = {SERIAL: serial_entrant(python, exits)} if source else {}
         bench = Bench(serial | entrants, ledger, folder, progress, began + experiment.time)
-        method = (
-            Job(experiment, source, bench) if source else Timed(experiment, grid.cells_of(experiment, entrants), bench)
-        )
-        method.prepare()
         bench.rounds_due = FEWEST_REPEATS if saved else 1
+        method = Job(experiment, source, bench) if source else Timed(experiment, bench)
+        method.prepare()
         folder.open()
         folder.reserve(stored.LOAD_FILES)
         results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
@@ -80,21 +78,20 @@ def load(given: Request, progress: Progress) -> Outcome:
             results.recommendations = recommend(bench, method.finalists, method.trial_of)
         except KeyboardInterrupt:
             reasons.append("the experiment was interrupted")
-    pools = list(bench.entrants)
-    results.rows = sorted(
-        bench.rows.values(), key=lambda row: (pools.index(row.cell.pool), row.cell.workers) if source else ()
-    )
+    results.rows = bench.ordered_rows()
     results.answers = answers(tables.leading(results.rows))
-    results.notes = [*notes, *method.notes, _repeats(results), f"The machine has {counted(results.cores, 'core')}."]
-    if busy > _BUSY_PERCENT:
-        results.notes.append(
-            f"Other programs were using {busy:.0f}% of its CPU at the start, which spoils the figures."
-        )
+    results.notes = [*absences, *method.notes, _repeats(results), machine]
     _close(ledger, results, reasons, saved, given.tolerance / 100)
     codec.write_json(folder.path / stored.RESULTS, results)
     codec.write_file(folder.path / stored.RESULTS_CSV, tables.as_csv(results).encode())
     folder.finish(ledger.summary, ledger.sample)
     return Outcome(ledger.summary, folder.path)
+
+
+def _machine() -> str:
+    busy = psutil.cpu_percent(_IDLE_SECONDS)
+    warning = f" Other programs were using {busy:.0f}% of its CPU at the start, which spoils the figures."
+    return f"The machine has {counted(grid.cores(), 'core')}.{warning if busy > _BUSY_PERCENT else ''}"
 
 
 def _source(given: Request) -> Source | None:
@@ -155,11 +152,11 @@ def _repeats(results: Results) -> str:
 def _close(ledger: Ledger, results: Results, reasons: list[str], saved: Results | None, tolerance: float) -> None:
     if count := sum(row.state == "unfinished" for row in results.rows):
         reasons.append(f"a trial did not finish in {count} of the {counted(len(results.rows), 'cell')}")
-    if count := sum(
-        bool(row.state == "ok" and not row.cell.fault_rate and row.median("failed")) for row in results.rows
-    ):
-        results.notes.append(f"The job, which works alone, raised exceptions in {counted(count, 'cell')}.")
-        reasons += [] if len(sound(results.rows)) > 1 else ["the job works alone, but raises exceptions in every pool"]
+    if raising := [
+        row for row in results.rows if row.state == "ok" and row.median("failed") and not row.cell.fault_rate
+    ]:
+        results.notes.append(f"The job, which works alone, raised exceptions in {counted(len(raising), 'cell')}.")
+        reasons += [] if results.recommendations else ["the job works alone, but raises exceptions in every pool"]
     slowdowns: list[str] = []
     if saved:
         compared, slowdowns = compare(saved, results, tolerance)

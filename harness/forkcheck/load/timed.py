@@ -2,6 +2,7 @@
 
 from forkcheck.load import plans
 from forkcheck.load.bench import OVERHEAD_SECONDS, Bench
+from forkcheck.load.grid import cells_of
 from forkcheck.load.plans import Trial
 from forkcheck.model.experiment import Experiment
 from forkcheck.model.results import Cell
@@ -18,9 +19,9 @@ _LONGEST_WITH_FAULTS_SECONDS = 600
 
 
 class Timed:
-    def __init__(self, experiment: Experiment, cells: list[Cell], bench: Bench) -> None:
+    def __init__(self, experiment: Experiment, bench: Bench) -> None:
         self._experiment = experiment
-        self._cells = cells
+        self._cells = cells_of(experiment, bench.entrants)
         self._bench = bench
         self._seconds = _SHORTEST_SECONDS
         self.notes: list[str] = []

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
@@ -59,13 +60,6 @@ def pack(spans: Iterable[tuple[int, float]], most_rows: int) -> list[int]:
 
 
 def thin_steps(steps: list[tuple[int, int]], resolution: float) -> list[tuple[int, int]]:
-    """Of the changes of a count within `resolution`, its highest, lowest and last values stay."""
-    buckets: dict[float, list[tuple[int, int]]] = {}
-    for position, (at, _) in enumerate(steps):
-        buckets.setdefault(at // resolution, []).append((position, steps[position][1]))
-    kept = {
-        change[0]
-        for changes in buckets.values()
-        for change in (max(changes, key=lambda each: each[1]), min(changes, key=lambda each: each[1]), changes[-1])
-    }
-    return [steps[position] for position in sorted(kept)]
+    """Of the changes of a count within `resolution`, the highest and the last stay, so that no excess is lost."""
+    buckets = (list(changes) for _, changes in groupby(steps, lambda step: step[0] // resolution))
+    return [step for each in buckets for step in dict.fromkeys([max(each, key=lambda step: step[1]), each[-1]])]
