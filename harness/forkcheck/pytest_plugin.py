@@ -1,4 +1,7 @@
-"""The pytest plugin. pytest loads it on every start, so it imports the rest of forkcheck only when a test needs it."""
+"""The pytest plugin. pytest loads it on every start, so it imports the rest of forkcheck only when a test needs it.
+
+PYTEST_DONT_REWRITE: it has no assertions, and rewriting would cost time on every start with no bytecode cache.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The test runner, if any, that forkcheck is running under. pytest loads this module on every start."""
+"""The test runner, if any, that forkcheck is running under.
+
+pytest loads this module on every start, and need not rewrite it: PYTEST_DONT_REWRITE.
+"""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -8,15 +8,19 @@ from msgspec.structs import replace
 from forkcheck.model import features
 from forkcheck.model.faults import Fault
 from forkcheck.model.plan import CRASHES, ENDLESS, Collect, Pause, Plan, Shutdown, Step, Submit, Task
+from forkcheck.search.refine import Failure
 
 _NOTHING = Pause(0)
 """Stands in for a step, so that the faults keep their anchors."""
 
 
-def traits(plan: Plan) -> frozenset[str]:
-    """Its causes, and the circumstances that are too common to tell findings apart, such as a large payload."""
+def traits(failure: Failure) -> frozenset[str]:
+    """Its plan's causes, and the circumstances that are too common to tell findings apart, such as a large payload."""
+    plan = failure.plan
     used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
-    return features.causes(plan) | (used & {"large-payload", "no-shutdown", "exception"})
+    # Shrinking drops the shutdown wherever it can, so its absence says something only about orphans.
+    endings = {"no-shutdown", "exception"} if failure.invariant == "no-orphans" else set()
+    return features.causes(plan) | (used & {"large-payload", *endings})
 
 
 def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> Plan:

@@ -83,7 +83,7 @@ class Known:
     def explains(self, failure: Failure, run: Run, deadline: float) -> bool:
         if not self.covers(failure):
             return False
-        plan, present = failure.plan, traits(failure.plan)
+        plan, present = failure.plan, traits(failure)
         seen = self.causes.union(_AIDS, *(trigger for trigger in self.entry.triggers if present.issuperset(trigger)))
         plainer = without(plan, features.causes(plan) - seen, failure.campaign.options)
         if plainer == plan:

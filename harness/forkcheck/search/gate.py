@@ -69,9 +69,7 @@ class Sieve(Findings):
             if excuses.known.keys() >= set(failure.result.findings):
                 failure.result.history = b""
             return None
-        self._sightings.add(
-            _Sighting(failure.invariant, failure.breach.kind, failure.breach.site, traits(failure.plan))
-        )
+        self._sightings.add(_Sighting(failure.invariant, failure.breach.kind, failure.breach.site, traits(failure)))
         if any(known.has_symptom(failure.result) for known in self.baseline):
             self._doubtful[id(failure)] = failure
         return super().add(failure)
@@ -95,7 +93,7 @@ class Sieve(Findings):
         for case in self.cases:
             symptom = (case.finding.invariant, case.finding.breach.kind)
             alike = (each for each in self._sightings if each[:2] == symptom and each.site in case.sites)
-            seen = {each.traits for each in alike if case.causes <= each.traits} | {traits(case.failure.plan)}
+            seen = {each.traits for each in alike if case.causes <= each.traits} | {traits(case.failure)}
             case.finding.sites = sorted(case.sites)
             case.finding.triggers = sorted(sorted(each) for each in seen if not any(less < each for less in seen))
         ledger.summary.findings = [case.finding for case in self.cases]

@@ -27,6 +27,7 @@ from forkcheck.supervisor.client import Supervisor
 
 DEFAULT_SECONDS = 25
 _MOST_DEFAULT_JOBS = 8
+_MOST_GROWTH = 6
 _LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
 """With less, a scenario often fails to exercise all that it targets."""
 _FAULTS = (*get_args(FaultKind), *get_args(Crash))
@@ -58,6 +59,7 @@ def search(
     seed = next(seed for seed in (given.seed, project.seed, secrets.randbelow(10**9)) if seed is not None)
     jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * runners[-1].neighbours)
     jobs = max(jobs // runners[-1].neighbours, 1)
+    most_jobs = 0 if given.jobs or project.jobs else min(_MOST_GROWTH * jobs, runs or _MOST_GROWTH * jobs)
     shard = given.shard or project.shard
     folder = Folder(given.out or project.out, pool, python, folders=folders)
     progress.seeded(seed)
@@ -80,7 +82,7 @@ def search(
         try:
             progress.started(ledger.summary, deadline - time.monotonic(), runs)
             retry_all(baseline, supervisors[0].run, campaigns[0], deadline)
-            Gate(sources, ledger, findings, deadline, runs, shard).search(supervisors, progress.advanced)
+            Gate(sources, ledger, findings, deadline, runs, shard).search(supervisors, progress.advanced, most_jobs)
         except KeyboardInterrupt:
             reasons.append("the search was interrupted")
             progress.interrupted()

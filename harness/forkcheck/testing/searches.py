@@ -20,6 +20,10 @@ from forkcheck.report.text import printable
 def validate(options: dict[str, Any]) -> None:
     try:
         Settings.of_project(Settings.of("wrong option", **options).profile)
+        if "out" in options:
+            os.makedirs(options["out"], exist_ok=True)
+    except OSError as error:
+        raise pytest.UsageError(f"forkcheck: cannot write a report in {error.filename}: {error.strerror}") from None
     except UsageError as error:
         raise pytest.UsageError(f"forkcheck: {printable(str(error))}") from None
 

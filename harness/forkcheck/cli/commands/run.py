@@ -1,6 +1,6 @@
 """`forkcheck run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -42,7 +42,7 @@ def command(
     """Search for failures with random loads and faults, by default for 25 s."""
     from forkcheck.cli.display import conclude
 
-    limits = {"seed": seed, "time": time, "runs": runs, "jobs": jobs}
-    gate = {"profile": profile, "baseline": baseline, "shard": shard}
-    tables = {"options": table_of(option), "contract": table_of(contract)}
+    limits: dict[str, Any] = {"seed": seed, "time": time, "runs": runs, "jobs": jobs}
+    gate: dict[str, Any] = {"profile": profile, "baseline": baseline, "shard": shard}
+    tables: dict[str, Any] = {"options": table_of(option), "contract": table_of(contract)}
     conclude(forkcheck.run, *scenarios or (), pool=pool, python=python, out=out, **limits, **gate, **tables)

@@ -1,5 +1,7 @@
 """`forkcheck sweep`."""
 
+from typing import Any
+
 import forkcheck
 from forkcheck.cli.options import (
     Baseline,
@@ -33,6 +35,6 @@ def command(
     """Try each fault at each system call of a few small workloads."""
     from forkcheck.cli.display import conclude
 
-    gate = {"profile": profile, "baseline": baseline, "shard": shard}
-    tables = {"options": table_of(option), "contract": table_of(contract)}
+    gate: dict[str, Any] = {"profile": profile, "baseline": baseline, "shard": shard}
+    tables: dict[str, Any] = {"options": table_of(option), "contract": table_of(contract)}
     conclude(forkcheck.sweep, pool=pool, python=python, seed=seed, time=time, jobs=jobs, out=out, **gate, **tables)
