@@ -47,7 +47,6 @@ class _Watch:
         return left
 
     def check(self) -> None:
-        __tracebackhide__ = True
         if not self._left():
             return
         # A pool that was dropped may end its workers when it is collected.
@@ -99,7 +98,6 @@ class Leaks:
         self._exits.enter_context(lineage.tagged(watch.tag))
 
         def finish() -> None:
-            __tracebackhide__ = True
             with self._exits:
                 watch.check()
 
@@ -137,7 +135,6 @@ class Leaks:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """Where no teardown can help, the leak is a failure of the test itself, and not an error after a pass."""
-        __tracebackhide__ = True
         yield
         function = getattr(item, "function", None)
         is_final = inspect.isfunction(function) and "request" not in inspect.signature(function).parameters
