@@ -1,6 +1,8 @@
 """Each check can fail: every specimen is caught by a small plan, which the sound pool that it spoils passes."""
 
 import re
+import subprocess
+import sys
 import time
 import tomllib
 from contextlib import ExitStack
@@ -256,6 +258,13 @@ def test_search_raises_no_false_alarm(name, workdir):
     summary, _ = forkcheck.run(*scenarios, pool=str(FOLDER / name), seed=1, runs=48, jobs=1, **SOUND[name])
     assert summary.findings == []
     assert summary.invariants["recovers"].passed
+
+
+def test_benchmark_times_both_sides(workdir):
+    script = FOLDER.with_name("benchmarks") / "races.py"
+    command = [sys.executable, script, "OffByOne", "--baseline", "all", "--cap", "120", "--jobs", "1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert re.search(r"\| max_workers.py:OffByOne \| max-workers \|  \| [\d.]+ \| [\d.]+ \|", printed)
 
 
 def test_catalogue_is_whole_and_balanced():

@@ -24,7 +24,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 def seconds_to_find(pool: str, invariant: str, seed: int, cap: float) -> float:
     """Call it in a process of its own, which adopts the orphans and ends all its children after each run."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
-    random, began = Random(seed), time.monotonic()
+    # One lucky first kill must not serve every specimen.
+    random, began = Random(f"{seed}/{os.path.basename(pool)}"), time.monotonic()
     # Kills are spread over the length of a run, which is learnt from the runs so far.
     length = 0.02
     while time.monotonic() - began < cap:

@@ -21,8 +21,8 @@ def echo(log: str, number: int, payload: bytes) -> tuple[int, bytes]:
     return number, payload
 
 
-def meet(room: str, count: int) -> bool:
-    os.mkdir(f"{room}/{os.getpid()}")
+def meet(room: str, number: int, count: int) -> bool:
+    os.mkdir(f"{room}/{number}")
     deadline = time.monotonic() + _MEETING_SECONDS
     while len(os.listdir(room)) < count and time.monotonic() < deadline:
         time.sleep(0.001)
@@ -55,7 +55,7 @@ def each_runs_once(pool: Executor, random: Random, log: str) -> bool:
 def all_meet(pool: Executor, workers: int, room: str) -> bool:
     """A meeting that the kill spoils proves nothing."""
     os.mkdir(room)
-    futures = [pool.submit(meet, room, workers) for _ in range(workers)]
+    futures = [pool.submit(meet, room, number, workers) for number in range(workers)]
     return any(future.exception() for future in futures) or all(future.result() for future in futures)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import signal
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import InvalidStateError
 from contextlib import suppress
 from typing import Any, Callable
@@ -49,9 +49,11 @@ class AnswersInOrder(Resident):
 class DropsLastChunk(Resident):
     """Rounds the number of chunks down."""
 
-    def map(self, function: Callable[..., Any], *iterables: Iterable[Any], chunksize: int = 1, **rest: Any) -> Any:
+    def map(
+        self, fn: Callable[..., Any], *iterables: Iterable[Any], timeout: float | None = None, chunksize: int = 1
+    ) -> Iterator[Any]:
         columns = [list(items) for items in iterables]
-        return super().map(function, *(items[: len(items) // chunksize * chunksize] for items in columns), **rest)
+        return super().map(fn, *(items[: len(items) // chunksize * chunksize] for items in columns), timeout=timeout)
 
 
 class FailsTheBacklog(Resident):
