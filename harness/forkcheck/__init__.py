@@ -5,9 +5,9 @@ Workers import this package on their way to the driver, and pytest on every star
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from forkcheck.api import HarnessError, UsageError, accept, check, each_scenario, keep, replay, run, sweep
+    from forkcheck.api import HarnessError, UsageError, accept, check, each_scenario, keep, replay, run, sweep, watch
 
-__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep"]
+__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep", "watch"]
 
 
 def __getattr__(name: str) -> object:

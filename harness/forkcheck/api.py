@@ -23,7 +23,7 @@ from forkcheck.search.session import search
 if TYPE_CHECKING:
     from forkcheck.search.keeping import Changes
 
-__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep"]
+__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep", "watch"]
 
 PathLike = str | os.PathLike[str]
 Pool = str | Callable[..., Any]
@@ -52,6 +52,13 @@ def sweep(*, progress: Progress | None = None, **settings: Any) -> Outcome:
 def replay(file: PathLike, *, times: int | None = None, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Run the plan of a finding again."""
     return replaying.replay(Path(file), _settings(runs=times, **settings), progress or Progress())
+
+
+def watch(command: Sequence[str], *, progress: Progress | None = None, **settings: Any) -> Outcome:
+    """Check the processes of an unchanged program. The keywords are the options of `forkcheck watch`."""
+    from forkcheck.watching import session
+
+    return session.watch(command, progress or Progress(), settings)
 
 
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:

@@ -27,8 +27,13 @@ STACK_SIGNAL = signal.SIGRTMAX - 2
 VALUE, RAISED, CANCELLED, ERROR, BROKEN, WRONG, MISSING, ABANDONED = range(8)
 REFUSED, GRANTED, STOP = range(3)
 
+UNTRACED = b"untraced\n"
+"""The file's first line where the supervisor only samples."""
+
 NEVER = 0
 """The gate that stays shut."""
+SEEN = 1
+"""The gate that opens once the supervisor knows of the owner."""
 
 _opened: dict[tuple[int, str], Journal] = {}
 
@@ -36,6 +41,8 @@ _opened: dict[tuple[int, str], Journal] = {}
 class Journal:
     def __init__(self, path: str) -> None:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
+        # A marker would kill a process that nobody traces.
+        self._traced = os.pread(self._descriptor, len(UNTRACED), 0) != UNTRACED
 
     @staticmethod
     def at(path: str) -> Journal:
@@ -61,7 +68,7 @@ class Journal:
 
     def _append(self, lines: str, mark: bool) -> None:
         os.pwrite(self._descriptor, lines.encode(), 0)
-        if mark:
+        if mark and self._traced:
             was_blocked = MARKER in signal.pthread_sigmask(signal.SIG_UNBLOCK, [MARKER])
             signal.pthread_kill(threading.get_ident(), MARKER)
             if was_blocked:

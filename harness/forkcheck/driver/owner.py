@@ -13,7 +13,7 @@ from typing import Any
 from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.flow import perform_flow
 from forkcheck.driver.flow_job import load_job
-from forkcheck.driver.journal import VALUE, Journal, describe
+from forkcheck.driver.journal import SEEN, VALUE, Journal, describe
 from forkcheck.driver.outcomes import Clerk
 from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
 
@@ -33,11 +33,12 @@ class Owner:
         self._plan = job["plan"]
         self._journal = Journal.at(job["events"])
         self._marks = None if job["marks"] is None else {tuple(mark) for mark in job["marks"]}
-        self._gates = itertools.count(1)
+        self._gates = itertools.count(SEEN + 1)
         self._numbers = itertools.count()
         self._meeting_number = self._plan["lives"] * sum(step.get("count", 0) for step in self._plan["steps"])
 
     def perform(self) -> None:
+        self._journal.wait_at(SEEN)
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)
         *life, last = self._plan["steps"]

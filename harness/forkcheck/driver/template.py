@@ -25,7 +25,7 @@ def serve(pool: str, answers: int) -> None:
     jobs = os.fdopen(os.dup(0), "rb")
     _redirect(os.devnull, os.O_RDONLY, 0)
     os.set_inheritable(answers, False)
-    _reset_inheritance()
+    reset_inheritance()
     from forkcheck.driver.owner import Owner
 
     with open(answers, "w") as answer:
@@ -73,7 +73,7 @@ def _redirect(path: str, flags: int, *targets: int) -> None:
     os.close(descriptor)
 
 
-def _reset_inheritance() -> None:
+def reset_inheritance() -> None:
     """Start from what a shell gives a program, whatever forkcheck was started with, and dump no cores."""
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in signal.Signals:
@@ -83,5 +83,3 @@ def _reset_inheritance() -> None:
     # A limit of 0 does not stop a dump into a pipe, and 1 does.
     core_limit = 1 if resource.getrlimit(resource.RLIMIT_CORE)[1] else 0
     resource.setrlimit(resource.RLIMIT_CORE, (core_limit, core_limit))
-    most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_descriptors, 4096), most_descriptors))

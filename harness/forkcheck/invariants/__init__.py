@@ -1,5 +1,6 @@
 """The invariants, one to a module. Each is a pure function from a run's history to a verdict."""
 
+import math
 from collections.abc import Callable
 
 from forkcheck.invariants import (
@@ -15,7 +16,7 @@ from forkcheck.invariants import (
 )
 from forkcheck.invariants.facts import Facts
 from forkcheck.model import features
-from forkcheck.model.history import Called, Crashed, Cut, Fired, History, Returned
+from forkcheck.model.history import Called, Crashed, Cut, Fired, History, Remark, Returned
 from forkcheck.model.verdict import Doubt, Invariant, Result, Verdict
 
 CHECKS: dict[Invariant, Callable[[Facts], Verdict]] = {
@@ -29,6 +30,8 @@ CHECKS: dict[Invariant, Callable[[Facts], Verdict]] = {
     "no-respawn-storm": no_respawn_storm.check,
     "no-leaks": no_leaks.check,
 }
+_NEED_TRACING = ("max-workers", "no-respawn-storm")
+"""A sample can see these broken, but not kept."""
 
 
 def judge(history: History) -> Result:
@@ -38,7 +41,8 @@ def judge(history: History) -> Result:
     doubt = _doubt(history, fired)
     for name, verdict in verdicts.items():
         spoiled = name == "recovers" and verdict.status != "pass" if doubt == "fault did not fire" else doubt
-        if spoiled and not verdict.breach:
+        unknowable = name in _NEED_TRACING or (name == "exactly-once" and facts.harmed < math.inf)
+        if (spoiled or (history.sampled and unknowable and verdict.status == "pass")) and not verdict.breach:
             verdicts[name] = Verdict("inconclusive")
     return Result(verdicts, _exercised(history, fired), fired, doubt)
 
@@ -47,6 +51,11 @@ def _doubt(history: History, fired: list[int]) -> Doubt:
     cut = history.first(Cut)
     if cut and cut.why in ("starved", "out of time", "stalled"):
         return cut.why
+    if history.plan.program:
+        if history.first(Remark) and not history.names:
+            return "events not understood"
+        # Its length is not known, so the later of its faults may well come too late.
+        return "fault did not fire" if history.plan.faults and not fired else ""
     opened = history.first(Returned)
     if opened and opened.error and not fired and not history.plan.dooms_newborns:
         return "pool did not open"

@@ -4,14 +4,16 @@ No pool can run a task exactly once when SIGKILL may land inside it. So a task m
 within the contract's retries, and each death may cost the one task that was being received, run or replied to.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from forkcheck.invariants import program_tasks
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.invariants.no_hang import unanswered
 from forkcheck.invariants.stories import Story, irregular_stories
-from forkcheck.model.history import Called, Outcome, Request, Returned
+from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned
 from forkcheck.model.plan import POISONS, Collect, Flow, Meet, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -19,6 +21,8 @@ _FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
 
 
 def check(facts: Facts) -> Verdict:
+    if facts.plan.program:
+        return program_tasks.check(facts)
     history = facts.history
     stories = irregular_stories(history)
     answered = len(history.outcomes) - history.outcomes.value.items.count(Outcome.ABANDONED)
@@ -30,7 +34,9 @@ def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     for story in stories:
         yield from _restarts(facts, story)
         yield from _false_outcomes(facts, story)
-    yield from _costs(facts, stories)
+    # A sample knows neither when a worker died, nor always which task it had.
+    if not facts.history.sampled or facts.harmed == math.inf:
+        yield from _costs(facts, stories)
     yield from _lost(facts)
 
 
@@ -39,7 +45,7 @@ def _restarts(facts: Facts, story: Story) -> Iterator[Breach]:
     details = tuple(f"starts at {moment(start.at)} in {facts.name(start.process)}" for start in starts[:8])
     for earlier, later in pairwise(starts):
         worker = facts.tree.nodes.get(earlier.process)
-        if worker and (worker.died is None or worker.died > later.at):
+        if worker and (worker.died is None or (worker.died > later.at and not facts.history.sampled)):
             yield Breach("runs twice", f"Task {task} starts again while its first worker lives.", later.at, details)
     retries = facts.contract.retries_under(facts.plan.options)
     if len(starts) > 1 + retries:
@@ -52,7 +58,7 @@ def _false_outcomes(facts: Facts, story: Story) -> Iterator[Breach]:
     if len(story.outcomes) > 1:
         yield Breach("two outcomes", f"Task {task} gets {len(story.outcomes)} outcomes.", story.outcomes[1][1])
     # A start that a blow cut short does not count against a later cancellation.
-    ran = [start for start in story.starts if start.process not in facts.blows]
+    ran = [start for start in story.starts if start.process not in facts.blows and start.process != NOBODY]
     for outcome, at in story.outcomes:
         if outcome == Outcome.WRONG:
             yield Breach("wrong result", f"Task {task} gets {story.remark}.", at)
@@ -101,7 +107,7 @@ def _costs(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
                 unstarted.append((story, at))
     if facts.helper_struck <= facts.history.end or facts.may_break:
         return
-    each = facts.contract.tasks_per_death
+    each = max(facts.contract.tasks_per_death, 1)
     for process, units in cost.items():
         if len(units) > each * max(facts.blows[process], 1):
             tasks = sorted(units.values())

@@ -9,7 +9,10 @@ from forkcheck.model.verdict import Breach, Verdict
 
 
 def check(facts: Facts) -> Verdict:
-    workers = facts.tree.with_role("worker")
+    program = facts.plan.program
+    workers = [] if program and not program.bounded else facts.tree.with_role("worker")
+    # One that a sample first sees dead may have died long before.
+    workers = [node for node in workers if not facts.history.sampled or node.died != node.born]
     # A death goes before a birth of the same instant, except the process's own.
     changes = [(node.born, 1, node.number) for node in workers]
     changes += [

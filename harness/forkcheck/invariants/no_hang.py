@@ -1,17 +1,22 @@
 """Every call returns, and the owner's interpreter exits."""
 
 import math
+import signal
 from itertools import groupby
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.history import OWNER, Called, Returned, Stack, Stall
 from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Shutdown, Step, Submit
+from forkcheck.model.program import Program
 from forkcheck.model.verdict import Breach, Verdict
 
+_CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
 _WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/")
 
 
 def check(facts: Facts) -> Verdict:
+    if facts.plan.program:
+        return _check_program(facts, facts.plan.program)
     calls, returns = facts.history.all(Called), facts.history.all(Returned)
     owner = facts.tree.nodes.get(OWNER)
     unreturned = calls[len(returns)] if len(calls) > len(returns) else None
@@ -28,6 +33,20 @@ def check(facts: Facts) -> Verdict:
             text = f"The owner {owner.fate} during {_call_name(facts, step)}, though no fault was aimed at it."
             breach = Breach("owner dies", text, owner.died)
     return Verdict.of(breach, {"calls": len(calls)})
+
+
+def _check_program(facts: Facts, program: Program) -> Verdict:
+    owner, stall = facts.tree.nodes.get(OWNER), facts.stall
+    stopped = facts.shutdown_forced < math.inf
+    breach = None
+    if stall:
+        lapse = f"does not exit after {program.stop_signal}" if stopped else "never ends"
+        why = "every thread waits with no timeout" if stall.proven else f"it has had {stall.seconds:.1f} s"
+        lines = _thread_lines(facts, stall.stacks)
+        breach = Breach("hang", f"The program {lapse}: {why}.", stall.at, lines, site=lapse)
+    elif owner and owner.died and owner.status in _CRASH_STATUSES and facts.owner_struck == math.inf and not stopped:
+        breach = Breach("owner dies", f"The owner {owner.fate}, though no fault was aimed at it.", owner.died)
+    return Verdict.of(breach, {"stops" if stopped else "program exits": int(owner is not None)})
 
 
 def unanswered(facts: Facts) -> list[int]:

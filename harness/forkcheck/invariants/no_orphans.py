@@ -17,7 +17,9 @@ def check(facts: Facts) -> Verdict:
         subject = "1 process" if len(left) == 1 else f"{len(left)} processes"
         how_long = "for good: every thread waits with no timeout" if orphans.forever else f"by more than {grace:g} s"
         breach = Breach(
-            "orphans of tasks" if all(node.role == "subprocess" for node in left) else "orphans",
+            "orphans of tasks"
+            if all(node.role == "subprocess" for node in left) and not facts.history.sampled
+            else "orphans",
             f"The owner {owner.fate} at {moment(owner.died)}, and is outlived by {subject} {how_long}.",
             orphans.at,
             (f"left: {listing([node.name for node in left])}",),

@@ -8,6 +8,7 @@ import signal
 import stat
 import struct
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 _SURVIVED_BY_DEFAULT = ("SIGCHLD", "SIGCONT", "SIGURG", "SIGWINCH", "SIGSTOP", "SIGTSTP", "SIGTTIN", "SIGTTOU")
@@ -25,7 +26,9 @@ class Stat(NamedTuple):
     parent: int
     group: int
     session: int
+    threads: int
     start_time: int
+    exit_status: int
 
 
 class Status(NamedTuple):
@@ -57,7 +60,7 @@ def read(tid: int, name: str) -> bytes:
 
 def stat_of(tid: int) -> Stat | None:
     fields = read(tid, "stat").rpartition(b")")[2].split()
-    return Stat(fields[0].decode(), int(fields[1]), int(fields[2]), int(fields[3]), int(fields[19])) if fields else None
+    return Stat(fields[0].decode(), *(int(fields[column]) for column in (1, 2, 3, 17, 19, 49))) if fields else None
 
 
 def status_of(tid: int) -> Status | None:
@@ -90,12 +93,31 @@ def command_of(pid: int) -> str:
     return read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
 
 
+def environment_of(pid: int) -> bytes:
+    try:
+        return Path(f"/proc/{pid}/environ").read_bytes()
+    except OSError:
+        return b""
+
+
+def threads_of(pid: int) -> set[int]:
+    try:
+        return set(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return set()
+
+
+def file_behind(tid: int, descriptor: int) -> os.stat_result | None:
+    try:
+        return os.stat(f"/proc/{tid}/fd/{descriptor}")
+    except OSError:
+        return None
+
+
 def is_channel(tid: int, descriptor: int) -> bool:
     """Whether the descriptor is a pipe, a socket or an event counter."""
-    try:
-        return stat.S_IFMT(os.stat(f"/proc/{tid}/fd/{descriptor}").st_mode) in (stat.S_IFIFO, stat.S_IFSOCK, 0)
-    except OSError:
-        return False
+    file = file_behind(tid, descriptor)
+    return file is not None and stat.S_IFMT(file.st_mode) in (stat.S_IFIFO, stat.S_IFSOCK, 0)
 
 
 def descriptor_targets(pid: int) -> list[str]:

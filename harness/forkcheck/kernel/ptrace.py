@@ -13,15 +13,16 @@ from typing import NamedTuple
 
 from forkcheck.kernel import syscalls
 
-EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
+EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER, EVENT_STOP = 1, 2, 3, 4, 6, 7, 128
 SYSCALL_STOP = 0x85
 WAIT_ALL = 0x40000000
 
 _CONT, _SYSCALL, _GETEVENTMSG, _GETREGSET, _SETREGSET = 7, 24, 0x4201, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _LISTEN, _GET_SYSCALL_INFO = 0x4206, 0x4207, 0x4208, 0x420E
 _TRACESYSGOOD, _EXITKILL = 1, 1 << 20
-_TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
+_TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER)
 _NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
+_AT_ENTRY, _AT_EXIT, _AT_FILTER = 1, 2, 3
 _PR_SET_CHILD_SUBREAPER = 36
 
 # Each is a register set, an offset in it and a struct format.
@@ -51,8 +52,27 @@ def _succeeded(result: int) -> bool:
     return False
 
 
+def prctl(option: int, first: int, second: int = 0) -> None:
+    _succeeded(_libc.prctl(option, first, second, 0, 0))
+
+
 def become_subreaper() -> None:
-    _succeeded(_libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def is_allowed() -> bool:
+    """Yama, a container's filter or another tracer may deny it. Only a try can tell."""
+    reading, writing = os.pipe()
+    if not (child := os.fork()):
+        os.close(writing)
+        os.read(reading, 1)
+        os._exit(0)
+    allowed = bool(_libc.ptrace(_SEIZE, child, 0, 0) != -1)
+    os.close(reading)
+    os.close(writing)
+    while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
+        resume(child)
+    return allowed
 
 
 def seize(pid: int) -> None:
@@ -91,7 +111,9 @@ def current_syscall(tid: int) -> Entry | int | None:
     if not _succeeded(_libc.ptrace(_GET_SYSCALL_INFO, tid, len(info), ctypes.addressof(info))):
         return None
     number, *arguments = struct.unpack_from("q6Q", info, 24)
-    return {b"\1": Entry(syscalls.name(number), tuple(arguments)), b"\2": number}.get(info.raw[:1])
+    if info.raw[0] in (_AT_ENTRY, _AT_FILTER):
+        return Entry(syscalls.name(number), tuple(arguments))
+    return number if info.raw[0] == _AT_EXIT else None
 
 
 def skip_syscall(tid: int) -> None:

@@ -5,8 +5,10 @@ interrupts a traced thread, and a poll or a relative sleep then goes on as `rest
 """
 
 import math
+import os
 import signal
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from forkcheck.kernel import procfs, syscalls
@@ -73,3 +75,12 @@ def may_have_timer(pid: int) -> bool:
         or procfs.has_posix_timers(pid)
         or "anon_inode:[timerfd]" in procfs.descriptor_targets(pid)
     )
+
+
+def may_hear_from_outside(pid: int, ours: Collection[str]) -> bool:
+    """Whether it holds anything but plain files, and pipes other than `ours`, which the harness handed to it."""
+    for target in procfs.descriptor_targets(pid):
+        is_inner = target.startswith(("pipe:", "/memfd:", "anon_inode:[event")) or target == os.devnull
+        if target in ours or not (is_inner or os.path.isfile(target) or os.path.isdir(target)):
+            return True
+    return False

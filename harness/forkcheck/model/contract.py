@@ -44,7 +44,7 @@ class Contract(Value, frozen=True):
     helper_commands: tuple[str, ...] = ()
     overlap: Count | Literal["workers"] = 0
     worker_death: Literal["fails-task", "breaks-pool", "either"] = "either"
-    tasks_per_death: Annotated[int, Meta(ge=1)] = 1
+    tasks_per_death: Count = 1
     survives_helper_death: bool = False
     ends_task_children: bool = False
     retries: Count | str = 0
@@ -78,7 +78,8 @@ class Subject(Data):
     options: dict[str, list[Any]] = {}
     conflicts: list[list[str]] = []
     offers: list[Use] = []
+    sampled: bool = False
 
     @property
     def title(self) -> str:
-        return " ".join(filter(None, [self.pool, self.version, "on", self.interpreter]))
+        return " ".join(filter(None, [self.pool, self.version, self.interpreter and f"on {self.interpreter}"]))

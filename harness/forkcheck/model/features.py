@@ -37,7 +37,11 @@ def of_step(step: Step) -> set[str]:
 def of_setup(plan: Plan) -> set[str]:
     """The uses that belong to no single step."""
     shutdowns = sum(isinstance(step, Shutdown) for step in plan.steps)
-    used = {"no-shutdown": not shutdowns, "shutdown-twice": shutdowns > 1, "initializer": plan.initializer != "none"}
+    used = {
+        "no-shutdown": not shutdowns and not plan.program,
+        "shutdown-twice": shutdowns > 1,
+        "initializer": plan.initializer != "none",
+    }
     return {name for name, present in used.items() if present} | {option(*item) for item in plan.options.items()}
 
 

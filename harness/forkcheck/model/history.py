@@ -271,6 +271,8 @@ class History(Data):
     cancels: Table = field(default_factory=Table)
     names: list[str] = []
     """For a watched program, the id that it gave each task."""
+    sampled: bool = False
+    """Whether the processes were sampled, where they could not be traced."""
     output: str = ""
     end: int = 0
 

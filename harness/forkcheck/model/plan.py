@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from forkcheck.model.codec import Value
 from forkcheck.model.faults import HARMLESS, Duration, Fault, Signal
+from forkcheck.model.program import Program
 from forkcheck.model.units import SignalName
 
 FEWEST_LIVES = 3
@@ -148,6 +149,7 @@ class Plan(Value, frozen=True):
     initializer: Initializer = "none"
     handlers: tuple[SignalName, ...] = ()
     lives: Annotated[int, Meta(ge=1, le=100)] = 1
+    program: Program | None = None
 
     def __post_init__(self) -> None:
         """Refuse a plan that misuses the pool, since any failure of it would be a false alarm."""
@@ -158,6 +160,8 @@ class Plan(Value, frozen=True):
             raise ValueError("a pool cannot be given work after its shutdown")
         if self.lives > 1 and not next((step.waits for step in self.steps if isinstance(step, Shutdown)), False):
             raise ValueError("each of several lives needs a shutdown that waits")
+        if self.program and len(self.steps) != 2:
+            raise ValueError("a watched program has no steps but open and exit")
         if self.task_count > MAX_TASKS:
             raise ValueError(f"a plan holds at most {MAX_TASKS} tasks")
         for fault in self.faults:
@@ -173,7 +177,8 @@ class Plan(Value, frozen=True):
         if anchor.step >= len(self.steps):
             raise ValueError(f"a fault is anchored to step {anchor.step}, which the plan lacks")
         step = self.steps[anchor.step]
-        if anchor.event.startswith("task") and not (isinstance(step, Submit) and anchor.index < step.count):
+        has_task = self.program or (isinstance(step, Submit) and anchor.index < step.count)
+        if anchor.event.startswith("task") and not has_task:
             raise ValueError(f"a fault is anchored to task {anchor.index} of step {anchor.step}, which the plan lacks")
 
     def _is_ended(self, position: int, batch: Submit) -> bool:
@@ -204,6 +209,8 @@ class Plan(Value, frozen=True):
     def locate(self, task: int) -> tuple[int, int] | None:
         """The step that submits a task and its place there, unless it belongs to a meeting."""
         firsts = self.first_tasks
+        if self.program:
+            return 0, task
         if task >= firsts[-1] * self.lives:
             return None
         step = bisect_right(firsts, task % firsts[-1]) - 1

@@ -1,16 +1,16 @@
 """The processes of a run and their roles, both while it goes on and afterwards."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
 from forkcheck.model.history import OWNER, Born, Called, Died, Event, Executed, Exited, Fired, History, Named
-from forkcheck.model.plan import Plan
 from forkcheck.model.units import signal_name
 
 _PYTHON_HELPERS = (r"from \S*(resource|semaphore)_tracker import main", r"from multiprocessing\.forkserver import main")
+_SHELL = re.compile(r"(\S*/)?(ba|da|a|k|z)?sh\b")
 
 
 @dataclass(eq=False)
@@ -19,26 +19,20 @@ class Node:
     pid: int
     parent: "Node | None"
     born: int
+    _role_of: "Callable[[Node], Role]"
     died: int | None = None
     status: int | None = None
     command: str = ""
     ran_task: bool = False
     forked: bool = False
     declared_helper: bool = False
+    declared_worker: bool = False
 
     @property
     def role(self) -> Role:
         if self.number == OWNER:
             return "owner"
-        if self.ran_task:
-            return "worker"
-        ancestor = self.parent
-        while ancestor and ancestor.number != OWNER:
-            if ancestor.ran_task:
-                return "subprocess"
-            ancestor = ancestor.parent
-        # What forks and runs no task is a keeper or a fork server.
-        return "helper" if self.declared_helper or self.forked else "worker"
+        return "worker" if self.ran_task or self.declared_worker else self._role_of(self)
 
     @property
     def name(self) -> str:
@@ -52,17 +46,21 @@ class Node:
 
 
 class Tree:
-    def __init__(self, plan: Plan, contract: Contract) -> None:
+    """Whatever runs a task is a worker. The role of any other process is judged from its place in the tree."""
+
+    def __init__(self, history: History) -> None:
         self.nodes: dict[int, Node] = {}
-        self._plan = plan
-        self._contract = contract
-        self._room = plan.room
+        self._history = history
+        self._plan = history.plan
+        self._contract = contract = history.contract
+        self._room = history.plan.room
         self._helpers_due = contract.helpers
         self._helper_command = re.compile("|".join(_PYTHON_HELPERS + contract.helper_commands))
+        self._owners_children: list[Node] = []
 
     @classmethod
     def of(cls, history: History) -> Self:
-        tree = cls(history.plan, history.contract)
+        tree = cls(history)
         for event in history.events:
             tree.add(event)
         for process in tree.nodes.keys() & set(history.started.value.items):
@@ -81,8 +79,10 @@ class Tree:
                 node = self.nodes[event.process]
                 node.command = event.command
                 node.declared_helper |= bool(self._helper_command.search(event.command))
-            case Named():
-                self.nodes[event.process].declared_helper = event.role not in ("worker", "consumer")
+            case Named() if event.process in self.nodes:
+                node = self.nodes[event.process]
+                node.declared_worker = event.role in ("worker", "consumer")
+                node.declared_helper = not node.declared_worker
             case Called(step=0):
                 self._helpers_due = self._contract.helpers
             case Fired() if self._plan.faults[event.fault].lethal:
@@ -91,12 +91,38 @@ class Tree:
 
     def _add_birth(self, birth: Born) -> None:
         parent = self.nodes.get(birth.parent)
-        node = self.nodes[birth.process] = Node(birth.process, birth.pid, parent, birth.at)
+        role_of = self._role_in_program if self._plan.program else self._role_in_pool
+        node = self.nodes[birth.process] = Node(birth.process, birth.pid, parent, birth.at, role_of)
         if parent:
             parent.forked = True
-        if birth.parent == OWNER and self._helpers_due:
-            self._helpers_due -= 1
-            node.declared_helper = True
+        if birth.parent == OWNER:
+            self._owners_children.append(node)
+            node.declared_helper = self._helpers_due > 0
+            self._helpers_due -= node.declared_helper
+
+    def _role_in_pool(self, node: Node) -> Role:
+        ancestor = node.parent
+        while ancestor and ancestor.number != OWNER:
+            if ancestor.ran_task:
+                return "subprocess"
+            ancestor = ancestor.parent
+        # What forks and runs no task is a keeper or a fork server.
+        if node.declared_helper or node.forked:
+            return "helper"
+        # A sample may first see a task's child when the pool has already adopted it.
+        return "subprocess" if self._history.sampled else "worker"
+
+    def _role_in_program(self, node: Node) -> Role:
+        """Workers are the owner's children, or those of its helpers if it has nothing but helpers."""
+        if node.declared_helper:
+            return "helper"
+        parent = node.parent
+        kept = parent and parent.declared_helper and all(child.declared_helper for child in self._owners_children)
+        if not parent or (parent.number != OWNER and not kept):
+            return "subprocess"
+        # Where workers report their tasks, a silent utility or subshell is none of them.
+        is_utility = node.command or _SHELL.match(parent.command)
+        return "subprocess" if is_utility and len(self._history.started) else "worker"
 
     def with_role(self, role: Role) -> list[Node]:
         return [node for node in self.nodes.values() if node.role == role]

@@ -22,7 +22,9 @@ MEANINGS: dict[Invariant, str] = {
 INVARIANTS = tuple(MEANINGS)
 
 Status = Literal["pass", "fail", "inconclusive", "not-applicable"]
-Doubt = Literal["", "fault did not fire", "pool did not open", "starved", "out of time", "stalled"]
+Doubt = Literal[
+    "", "fault did not fire", "pool did not open", "starved", "out of time", "stalled", "events not understood"
+]
 
 
 class Breach(Value, frozen=True):

@@ -1,5 +1,7 @@
 """Tells a plan as numbered steps, in the words of someone who uses a pool."""
 
+import shlex
+
 from forkcheck.model import features
 from forkcheck.model.faults import Actor, Fail, Fault, Hold, Signal, Stillbirth, Storm
 from forkcheck.model.plan import (
@@ -18,6 +20,7 @@ from forkcheck.model.plan import (
     Submit,
     Task,
 )
+from forkcheck.model.program import Program
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.units import size_text
 from forkcheck.model.verdict import Invariant, Result
@@ -83,7 +86,15 @@ def tell(plan: Plan) -> list[str]:
     return lines[:-1] if lines[-1] == "exit" else lines
 
 
+def _program_step(program: Program, position: int) -> str:
+    if position == 0:
+        return f"run {shlex.join(program.arguments)}" + (", and follow its daemon" if program.daemon else "")
+    return f"after {program.time:g} s, send it {program.stop_signal}" if program.time else "exit"
+
+
 def _step(plan: Plan, position: int) -> str:
+    if plan.program:
+        return _program_step(plan.program, position)
     match step := plan.steps[position]:
         case Open():
             settings = [features.option(*item) for item in plan.options.items()]
@@ -199,6 +210,10 @@ def _anchor(plan: Plan, fault: Fault) -> str:
     name = type(plan.steps[anchor.step]).__name__.lower()
     call = _CALL_NAMES.get(name, f"the {name}")
     task = "the task" if plan.task_count == 1 else f"task {plan.first_tasks[anchor.step] + anchor.index}"
+    if plan.program and anchor.event != "birth":
+        task = f"the program's {_ordinal(anchor.index + 1)} task"
+        moments = {"call": "it is told to stop", "return": "it is ready", "task-start": f"{task} starts"}
+        return f"{when.replace('as', 'once')} {moments.get(anchor.event, f'{task} ends')}"
     return {
         "birth": "after its birth" if fault.target == "here" else "in a new process or thread",
         "call": f"{when} {call} begins",

@@ -16,7 +16,7 @@ from forkcheck.search.ledger import Ledger
 from forkcheck.search.refine import Failure, Refiner
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Dismissed, Supervisor
-from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+from forkcheck.supervisor.protocol import Order, latest_end
 
 _OVERTIME_SECONDS = 1
 """How long a run that is under way at the deadline may go on."""
@@ -28,7 +28,14 @@ _BACKLOG_TASKS, _BACKLOG_SHARE = 500, 0.08
 
 class Engine:
     def __init__(
-        self, sources: list[Drawn], ledger: Ledger, findings: Findings, deadline: float, runs: int | None
+        self,
+        sources: list[Drawn],
+        ledger: Ledger,
+        findings: Findings,
+        deadline: float,
+        runs: int | None,
+        *,
+        refine: bool = True,
     ) -> None:
         self._sources = sources
         self._ledger = ledger
@@ -43,6 +50,7 @@ class Engine:
         self._changed = threading.Condition()
         self._under_way = 0
         self._hasty = False
+        self._refines = refine
 
     def search(self, supervisors: list[Supervisor], on_progress: Callable[[Summary], None], most_jobs: int = 0) -> None:
         """Many pools mostly sleep, so jobs are added, up to `most_jobs`, while the machine has time to spare."""
@@ -83,7 +91,7 @@ class Engine:
                     self._ledger.add(source.campaign.scenario.name, result)
                     self._hasty |= any(breach.by_waiting for breach in result.breaches.values())
                     cases = self._open_cases(_failures(source, trial, result))
-                while cases:
+                while cases and self._refines:
                     cases += self._refine(supervisor, cases.pop(0))
 
     def _take(self) -> tuple[Drawn, Trial] | None:
@@ -108,7 +116,7 @@ class Engine:
 
     def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
         def run(*, hasty: bool) -> Result:
-            deadline = min(self._deadline + _OVERTIME_SECONDS, time.monotonic() + LONGEST_RUN_SECONDS)
+            deadline = min(self._deadline + _OVERTIME_SECONDS, latest_end(trial.plan))
             contract = source.campaign.contract
             keep = trial.record or self._ledger.wants_sample(trial.plan)
             share = self._backlog_seconds if trial.plan.task_count >= _BACKLOG_TASKS else None

@@ -20,7 +20,7 @@ class Ledger:
         host = {
             "forkcheck": version("forkcheck"),
             "kernel": f"{system.release} {system.machine}",
-            "observation": "ptrace",
+            "observation": "sampling" if subject.sampled else "ptrace",
         }
         tallies = {name: Tally() for name in INVARIANTS}
         self.summary = Summary(command=command, subject=subject, seed=seed, invariants=tallies, host=host)
@@ -72,6 +72,8 @@ class Ledger:
         tallies = summary.invariants
         if unproven := [name for name in summary.targets if not (tallies[name].passed or tallies[name].accepted)]:
             reasons = [*reasons, f"no run had a fair chance to break {', '.join(unproven)}"]
+        if summary.subject.sampled and reasons:
+            reasons = [*reasons, "ptrace is denied here, so processes were only sampled"]
         if summary.doubts.get("stalled"):
             reasons = [*reasons, "the time ran out while a run stood still, which may be a hang: allow more time"]
         summary.verdict = "fail" if summary.failed_runs else "inconclusive" if reasons else "pass"

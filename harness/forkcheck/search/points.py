@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from forkcheck.model.faults import Actor, Anchor, Phase, Point, Role
-from forkcheck.model.history import History, Syscall
+from forkcheck.model.history import History, Returned, Syscall
 from forkcheck.model.plan import Exit, Open, Shutdown
 from forkcheck.model.tree import Node, Tree
 
@@ -31,7 +31,7 @@ def spots_in(history: History) -> list[Spot]:
     segments: defaultdict[tuple[int, int, Anchor], list[Syscall]] = defaultdict(list)
     for call in history.all(Syscall):
         segments[call.process, call.thread, call.anchor].append(call)
-    first_task = min(history.started.at.items, default=history.end)
+    first_task = min(history.started.at.items, default=_ready(history))
     spots: dict[object, Spot] = {}
     for calls in segments.values():
         node = tree.nodes[calls[0].process]
@@ -47,7 +47,7 @@ def spots_in(history: History) -> list[Spot]:
 
 def _spots(history: History, node: Node, calls: list[Syscall], first_task: int, workers: list[Node]) -> Iterator[Spot]:
     for position, call in enumerate(calls):
-        is_drivers = node.role == "owner" and not call.thread and not call.own
+        is_drivers = node.role == "owner" and not call.thread and not call.own and not history.plan.program
         if is_drivers or call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
             continue
         among_workers = call.at > first_task and any(
@@ -91,3 +91,9 @@ def _worker_phase(calls: list[Syscall], position: int) -> Phase:
     if any(call.family == "read" and call.result > 0 for call in since):
         return "receiving"
     return "starting" if born and calls[position].family not in ("read", "poll", "lock", "accept") else "idle"
+
+
+def _ready(history: History) -> int:
+    """A program that reports no tasks is at work once it is ready."""
+    opened = history.first(Returned)
+    return opened.at if opened and history.plan.program else history.end

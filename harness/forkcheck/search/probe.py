@@ -14,6 +14,7 @@ from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import UsageError, suggest
 from forkcheck.model.history import Born, History, Offered, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
+from forkcheck.model.program import COMMAND
 from forkcheck.model.settings import nearby, project_root
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, Target
@@ -23,6 +24,8 @@ _PROBE_SECONDS = 60
 
 def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> Target:
     """A pool's module is looked for in the current folder, in `folders`, and where its interpreter looks."""
+    if pool == COMMAND:
+        return Target(COMMAND)
     if ":" not in pool and pool not in BUILT_IN:
         raise UsageError(
             f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)} Your own is module:name or file.py:name"
@@ -60,6 +63,8 @@ def portable(pool: str, root: Path, folders: Sequence[str]) -> str:
 def probe(supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any]) -> Subject:
     """Also learns which uses the pool offers, which for a user's own shows only once it exists."""
     subject = supervisor.subject
+    if subject.pool == COMMAND:
+        return subject
     plan = Plan(workers, (Open(), Submit(), Collect(), Shutdown(), Exit()), options=options)
     # Haste is safe here, as no verdict comes of it.
     for hasty in (True, False):

@@ -1,6 +1,7 @@
 """Runs a saved plan again, on its own pool or on another."""
 
 import math
+import shlex
 import time
 from pathlib import Path
 from typing import get_args
@@ -8,6 +9,7 @@ from typing import get_args
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Use
 from forkcheck.model.errors import UsageError
+from forkcheck.model.program import COMMAND
 from forkcheck.model.settings import Settings, project_root
 from forkcheck.model.summary import Finding, Rate, Replay
 from forkcheck.model.verdict import Invariant, Result
@@ -17,7 +19,7 @@ from forkcheck.search.ledger import Ledger
 from forkcheck.search.probe import import_folders, probe, target_of
 from forkcheck.search.progress import Outcome, Progress
 from forkcheck.supervisor.client import Supervisor
-from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+from forkcheck.supervisor.protocol import Order, latest_end
 
 _MISS_CHANCE = 0.001
 _MOST_RUNS = 200
@@ -28,13 +30,15 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     began = time.monotonic()
     saved = codec.read_json(path, Replay)
     plan, pool, python = saved.plan, given.pool or saved.pool, given.python or saved.python
+    if (pool == COMMAND) != (plan.program is not None):
+        raise UsageError("the plan of a watched program cannot run on a pool, nor a pool's plan on a program")
     overrides = (saved.contract if pool == saved.pool else {}) | given.contract
     if (project := Settings.of_project(given.profile)).pool == pool:
         overrides, python = project.contract | overrides, python or project.python
     root = project_root(path.parent)
     folders = (*import_folders(), *(str(root / name) for name in (saved.folder, *saved.folders)))
     folder = Folder(given.out, pool, python, spare=path, folders=list(dict.fromkeys(folders)))
-    runs = given.runs or runs_to_be_sure(saved.replays)
+    runs = given.runs or (1 if plan.program and not saved.replays.tried else runs_to_be_sure(saved.replays))
     failed: dict[Invariant, tuple[Finding, Result]] = {}
     reasons, fair_runs = [], 0
     with Supervisor(target_of(pool, python, folders)) as supervisor:
@@ -43,12 +47,14 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
         if lacking := used.intersection(get_args(Use)).difference(subject.offers):
             raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
+        if plan.program:
+            subject.pool = shlex.join(plan.program.arguments)
         folder.open()
         ledger = Ledger("replay", subject, None, began)
         try:
             progress.started(ledger.summary, math.inf, runs)
             while ledger.summary.runs < runs and (given.runs or not failed):
-                deadline = time.monotonic() + LONGEST_RUN_SECONDS
+                deadline = latest_end(plan)
                 result = supervisor.run(Order(plan, contract, deadline, keep=ledger.wants_sample(plan)))
                 ledger.add(path.stem, result)
                 fair_runs += clears(result, saved.invariant)

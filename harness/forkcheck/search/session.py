@@ -13,6 +13,7 @@ from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
 from forkcheck.model.plan import Crash, Poison, Work
+from forkcheck.model.program import COMMAND
 from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in, load_scenario
 from forkcheck.model.settings import Settings, project_root
@@ -72,6 +73,8 @@ def search(
 
         baseline = known_of(given.baseline or project.baseline, name)
         subject = supervisors[0].subject
+        if pool == COMMAND:
+            raise UsageError("a command is checked by `forkcheck watch`")
         subject.pool = pool
         campaigns = [Campaign.of(scenario, subject, [base, scenario, given]) for scenario in scenarios]
         _probe_all(supervisors[0], campaigns)

@@ -63,7 +63,7 @@ def _reduce(dice: Dice, plan: Plan, pinned_options: Collection[str]) -> Plan | N
     kept_faults = [dice.keep() for _ in plan.faults]
     options = {name: value for name, value in plan.options.items() if name in pinned_options or dice.keep()}
     lives = _at_most(dice, plan.lives, (1, FEWEST_LIVES))
-    workers = _at_most(dice, plan.workers, _COUNTS)
+    workers = plan.workers if plan.program else _at_most(dice, plan.workers, _COUNTS)
     kept_steps = [position for position, step in enumerate(plan.steps) if isinstance(step, Open | Exit) or dice.keep()]
     initializer = _or(dice, plan.initializer, "none")
     handlers = tuple(name for name in plan.handlers if dice.keep())
@@ -72,7 +72,14 @@ def _reduce(dice: Dice, plan: Plan, pinned_options: Collection[str]) -> Plan | N
     remaining = tuple(fault for fault, kept in zip(faults, kept_faults, strict=True) if kept and fault)
     try:
         return Plan(
-            workers, tuple(steps[position] for position in kept_steps), remaining, options, initializer, handlers, lives
+            workers,
+            tuple(steps[position] for position in kept_steps),
+            remaining,
+            options,
+            initializer,
+            handlers,
+            lives,
+            plan.program,
         )
     except ValueError:
         return None
@@ -131,5 +138,5 @@ def _reduce_fault(dice: Dice, fault: Fault, steps: list[Step], kept_steps: list[
     if anchor.step not in kept_steps:
         return None
     step = steps[anchor.step]
-    index = min(index, step.count - 1) if isinstance(step, Submit) else 0
+    index = min(index, step.count - 1) if isinstance(step, Submit) else index
     return replace(fault, anchor=replace(anchor, step=kept_steps.index(anchor.step), index=index))

@@ -17,7 +17,7 @@ from forkcheck.model.units import SignalName
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.points import Spot, spots_in
 
-_KILL, _TERM, _HANDLED = SignalName("SIGKILL"), SignalName("SIGTERM"), SignalName("SIGWINCH")
+_KILL, _TERM, _HANDLED = SignalName("SIGKILL"), SignalName("SIGTERM"), SignalName("SIGURG")
 _HOLD = Hold(25)
 _ERRORS: dict[str, list[Any]] = {"fork": ["EAGAIN", "ENOMEM"], "thread": ["EAGAIN"], "pipe": ["EMFILE"]}
 _BLOCKING = ("read", "write", "poll", "lock", "sleep", "accept", "wait")
@@ -68,7 +68,8 @@ class Sweep:
                     likeness = (place, variety, history.plan.lives)
                     self._seen[likeness] += 1
                     handlers = {*history.plan.handlers, *({_HANDLED} & set(faults[0].signals))}
-                    plan = replace(history.plan, faults=faults, handlers=tuple(sorted(handlers)))
+                    installed = () if history.plan.program else tuple(sorted(handlers))
+                    plan = replace(history.plan, faults=faults, handlers=installed)
                     heapq.heappush(self._shots, Shot((self._seen[likeness] + cost, shuffle.random()), plan, progress))
                     progress.unfired += 1
             if progress.unfired:

@@ -1,6 +1,7 @@
 """A handle on a supervisor process."""
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -29,6 +30,7 @@ class Supervisor:
             [sys.executable, "-c", _BOOT, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pass_fds=target.streams,
             start_new_session=True,
         )
         self.target = target
@@ -48,6 +50,10 @@ class Supervisor:
         result = self._receive().result
         assert result
         return result
+
+    def stop_program(self) -> None:
+        """Have a watched program told to stop now."""
+        self._process.send_signal(signal.SIGUSR1)
 
     def dismiss(self) -> None:
         assert self._process.stdin

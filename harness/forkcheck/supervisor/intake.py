@@ -1,27 +1,19 @@
-"""Takes the lines that a run's processes write into its history."""
-
-from collections.abc import Callable
-from typing import Literal
+"""Takes the lines that the driver writes into its history."""
 
 import msgspec
 
 from forkcheck.model.history import NOBODY, Crashed, Event, Named
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.tracer import Thread
+from forkcheck.supervisor.starter import Listener
+from forkcheck.supervisor.tracking import Thread
 
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
 class Intake:
-    def __init__(
-        self,
-        scene: Scene,
-        on_event: Callable[[Event, Thread | None], None],
-        on_task: Callable[[Literal["task-start", "task-end"], int, Thread | None], None],
-    ) -> None:
+    def __init__(self, scene: Scene, listener: Listener) -> None:
         self._scene = scene
-        self._on_event = on_event
-        self._on_task = on_task
+        self._listener = listener
         history = scene.history
         self._tables = {b"produced": history.produced, b"outcome": history.outcomes, b"cancel": history.cancels}
 
@@ -47,25 +39,18 @@ class Intake:
             self._tables[kind].add(task, value, at)
             return
         thread = scene.tracer.threads.get(value)
-        process = _number_of(thread)
+        process = thread.process_number if thread else NOBODY
         if kind == b"started":
-            scene.history.started.add(task, process, at)
-            scene.running[task] = process
-            if process != NOBODY:
-                scene.tree.nodes[process].ran_task = True
-            self._on_task("task-start", task, thread)
+            scene.ready = True
+            scene.task_started(task, process, at)
+            self._listener.on_task("task-start", task, thread)
         elif kind == b"done":
-            scene.history.done.add(task, process, at)
-            scene.running.pop(task, None)
-            self._on_task("task-end", task, thread)
+            scene.task_ended(task, process, at)
+            self._listener.on_task("task-end", task, thread)
 
     def _take_event(self, event: Event, thread: Thread | None) -> None:
         event.at -= self._scene.origin
         if isinstance(event, Crashed | Named):
-            event.process = _number_of(thread)
+            event.process = thread.process_number if thread else NOBODY
         self._scene.record(event)
-        self._on_event(event, thread)
-
-
-def _number_of(thread: Thread | None) -> int:
-    return NOBODY if thread is None or thread.process.number is None else thread.process.number
+        self._listener.on_event(event, thread)

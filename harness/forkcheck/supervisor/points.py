@@ -9,8 +9,10 @@ from forkcheck.model.faults import Actor, Anchor, Family, Point
 from forkcheck.model.history import Syscall
 from forkcheck.model.plan import Exit, Shutdown
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.tracer import Thread
+from forkcheck.supervisor.tracking import Thread
 
+_MOST_RECORDED = 50
+_MOST_PROGRAM_TASKS = 20
 _RESTART_RESULTS = range(-516, -511)
 
 
@@ -93,10 +95,13 @@ class Recorder:
         if event == "call" and isinstance(self._scene.plan.steps[step], Shutdown | Exit):
             self._shared = anchor
             self._segments.clear()
-        if thread and self._shared:
+        # A program's calls are the conductor's, and no events of its own thread.
+        if thread and self._shared and not self._scene.plan.program:
             self._segments[thread] = _Segment(anchor, own=True)
 
     def task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
+        if self._scene.plan.program and task >= _MOST_PROGRAM_TASKS:
+            return
         if thread and (place := self._scene.plan.locate(task)):
             self._segments[thread] = _Segment(Anchor(event, *place), own=True)
 
@@ -112,6 +117,8 @@ class Recorder:
         family, side, result = passage
         segment.seen[family, side] += 1
         nth = segment.seen[family, side]
+        if nth > _MOST_RECORDED:
+            return
         # Not through `record`: a thread that polls makes no progress.
         scene.history.events.append(
             Syscall(scene.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)

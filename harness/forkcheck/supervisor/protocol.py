@@ -1,5 +1,7 @@
 """What a supervisor is told, a line of JSON at a time, and what it answers."""
 
+import time
+
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.plan import Plan
@@ -12,8 +14,10 @@ class Target(Value, frozen=True):
     """The pool to test, and the interpreter and import path to test it in. It is the first line."""
 
     pool: str
-    python: str
-    path: list[str]
+    python: str = ""
+    path: list[str] = []  # noqa: RUF012
+    streams: list[int] = []  # noqa: RUF012
+    """For a watched program, the descriptors to give it as input, output and error."""
 
 
 class Order(Value, frozen=True):
@@ -39,3 +43,8 @@ class Reply(Data):
     result: Result | None = None
     usage_error: str = ""
     harness_error: str = ""
+
+
+def latest_end(plan: Plan) -> float:
+    """When to give up a run that begins now. How long a watched program runs is up to its user."""
+    return time.monotonic() + (1e9 if plan.program else LONGEST_RUN_SECONDS)

@@ -1,10 +1,10 @@
 """One run, from the owner's birth until nothing of it is left."""
 
 import math
-import os
 import signal
 import time
-from collections.abc import Callable
+from contextlib import closing
+from itertools import count
 from typing import Literal
 
 from forkcheck.kernel import procfs
@@ -13,13 +13,12 @@ from forkcheck.model.history import NOBODY, Cut, Event, History
 from forkcheck.model.plan import Shutdown
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.gauges import Gauges
-from forkcheck.supervisor.intake import Intake
 from forkcheck.supervisor.points import Recorder, passage_of
 from forkcheck.supervisor.protocol import Order
 from forkcheck.supervisor.saboteur import Saboteur
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.template import Template
-from forkcheck.supervisor.tracer import Process, Thread, Tracer
+from forkcheck.supervisor.starter import Starter
+from forkcheck.supervisor.tracking import Process, Thread, Tracker
 from forkcheck.supervisor.watchdog import TICK_NS, Watchdog
 from forkcheck.supervisor.zombies import Zombies
 
@@ -29,11 +28,10 @@ _CALM_POLL_SECONDS = 0.0005
 class Run:
     """The tracer's observer for as long as the run lasts."""
 
-    def __init__(self, tracer: Tracer, template: Template, order: Order) -> None:
+    def __init__(self, tracer: Tracker, starter: Starter, order: Order) -> None:
         self._order = order
-        self._template = template
+        self._starter = starter
         scene = self._scene = Scene(tracer, order.plan, order.contract)
-        self._intake = Intake(scene, self._on_event, self._on_task)
         self._saboteur = Saboteur(scene)
         self._recorder = Recorder(scene) if order.record else None
         self._zombies = Zombies(scene)
@@ -41,19 +39,19 @@ class Run:
         self._calm = Calm(scene, self._saboteur, self._zombies, self._recorder)
         self._watchdog = Watchdog(scene, self._saboteur, self._zombies, self._meetings, self._calm, hasty=order.hasty)
         self._most_alive = order.contract.most_alive(order.plan.workers)
-        self._most_processes = 4 * order.contract.most_alive(order.plan.room) + 128
+        self._most_processes = 4 * order.contract.most_alive(order.plan.room) + (1024 if order.plan.program else 128)
+        self._numbers = count()
         self._gauges = Gauges(scene, order.gauge_ms) if order.gauge_ms else None
         self._attempts = order.contract.retries_under(order.plan.options) + 3
 
-    def perform(self, still_wanted: Callable[[], None]) -> History:
-        """`still_wanted` raises when nobody waits for the run any more."""
+    def perform(self) -> History:
         scene = self._scene
         scene.tracer.observer = self
         try:
-            self._template.start_owner(scene, None if self._recorder else self._saboteur.anchors)
+            self._starter.start(scene, self, None if self._recorder else self._saboteur.anchors)
             while not scene.over and (scene.present or not scene.tree.nodes):
                 self._turn()
-                still_wanted()
+                self._starter.still_wanted()
             scene.history.end = scene.now
             scene.history.output = scene.history.output or scene.output.text()
         finally:
@@ -65,14 +63,15 @@ class Run:
         scene = self._scene
         longest = _CALM_POLL_SECONDS if self._calm.current else TICK_NS / 1e9
         scene.tracer.poll(min(longest, self._saboteur.seconds_to_next))
-        self._template.require_alive()
+        self._starter.advance()
         self._saboteur.advance()
         self._meetings.advance()
         self._calm.advance()
         self._watchdog.advance()
         if self._gauges:
             self._gauges.advance()
-        if len(scene.history.started) > 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced)):
+        most_starts = 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced))
+        if len(scene.history.started) > most_starts and not scene.plan.program:
             scene.end_with(Cut(scene.now, "too many starts"))
         if time.monotonic() > self._order.deadline:
             scene.end_with(Cut(scene.now, "stalled" if self._watchdog.suspicious else "out of time"))
@@ -88,24 +87,23 @@ class Run:
             scene.tracer.poll(0.1)
         scene.tracer.poll(0)
         scene.tracer.forget_run()
-        scene.close()
+        with closing(scene):
+            self._starter.finish()
 
     def catch_up(self, now: int) -> None:
         self._scene.now = now - self._scene.origin
         if not self._scene.over:
-            self._intake.drain()
+            self._starter.drain()
 
     def crowded(self, births: int) -> bool:
         return len(self._scene.present) - 1 + births > self._most_alive
 
-    def born(self, thread: Thread, parent: Process | None) -> None:
-        scene, process = self._scene, thread.process
-        if thread.number:
-            return
-        if not self._belongs(process, parent):
-            process.send(signal.SIGKILL)
-            return
-        number = process.number = max(len(scene.tree.nodes), max(scene.present, default=-1) + 1)
+    def born(self, process: Process) -> None:
+        self._starter.born(process)
+
+    def admit(self, process: Process) -> None:
+        scene, parent = self._scene, process.parent
+        number = process.number = next(self._numbers)
         scene.present[number] = process
         if scene.over:
             process.send(signal.SIGKILL)
@@ -117,12 +115,6 @@ class Run:
         if len(scene.present) > self._most_processes:
             scene.end_with(Cut(scene.now, "too many processes"))
 
-    def _belongs(self, process: Process, parent: Process | None) -> bool:
-        """A child whose parent was killed in the middle of a fork may first show up in a later run."""
-        stat = None if parent else procfs.stat_of(process.pid)
-        known = (node.pid for node in self._scene.tree.nodes.values())
-        return not stat or stat.parent != os.getpid() or stat.session in known
-
     def executed(self, process: Process) -> None:
         if process.number is not None and not self._scene.over:
             self._scene.record(events.Executed(self._scene.now, process.number, procfs.command_of(process.pid)))
@@ -133,7 +125,7 @@ class Run:
             return
         scene.record(events.Died(scene.now, process.number))
         allowed = scene.tree.stillborn_allowed(len(scene.history.produced))
-        if len(scene.tree.nodes) > allowed and len(scene.tree.stillborn()) > allowed:
+        if not scene.plan.program and len(scene.tree.nodes) > allowed and len(scene.tree.stillborn()) > allowed:
             scene.end_with(Cut(scene.now, "too many respawns"))
 
     def exited(self, process: Process, status: int) -> None:
@@ -147,7 +139,12 @@ class Run:
             self._zombies.add(process.number, process.pid)
 
     def steps(self, thread: Thread) -> bool:
-        return not self._scene.over and (self._recorder is not None or self._saboteur.steps(thread))
+        aimed = thread.process.number is not None and (self._recorder is not None or self._saboteur.steps(thread))
+        return not self._scene.over and (aimed or self._starter.steps(thread))
+
+    def at_filter(self, thread: Thread) -> None:
+        if not self._scene.over:
+            self._starter.at_filter(thread)
 
     def at_syscall(self, thread: Thread) -> None:
         if (passage := passage_of(thread)) and not self._scene.over:
@@ -155,12 +152,12 @@ class Run:
             if self._recorder:
                 self._recorder.passed(thread, passage)
 
-    def _on_task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
+    def on_task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
         self._saboteur.anchored(event, task, thread)
         if self._recorder:
             self._recorder.task(event, task, thread)
 
-    def _on_event(self, event: Event, thread: Thread | None) -> None:
+    def on_event(self, event: Event, thread: Thread | None) -> None:
         match event:
             case events.Called():
                 if event.step < self._scene.step and thread:

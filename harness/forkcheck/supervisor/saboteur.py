@@ -14,7 +14,7 @@ from forkcheck.model.faults import HARMLESS, Fail, Fault, Hold, Signal, Stillbir
 from forkcheck.model.history import OWNER, Ceased, Fired
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.tracer import Process, Thread
+from forkcheck.supervisor.tracking import Process, Thread
 
 QUIET_NS = 250_000_000
 """A pool that has not forked for this long has stopped respawning, or backs off."""
@@ -36,7 +36,7 @@ class Saboteur:
         self._scripts: dict[Script, int] = {}
         self._unfired: set[int] = set()
         self._stillbirth: int | None = None
-        self._life = 0
+        self._life = self._lasting = 0
         self._arm()
 
     @property
@@ -70,6 +70,11 @@ class Saboteur:
     @property
     def busy(self) -> bool:
         return bool(self._scripts)
+
+    @property
+    def stifles(self) -> bool:
+        """Whether a storm or a hold is going on, during which the pool's time does not run."""
+        return self._lasting > 0
 
     @property
     def seconds_to_next(self) -> float:
@@ -125,13 +130,25 @@ class Saboteur:
         fault = self._faults[index]
         if fault.delay_ms:
             yield fault.delay_ms * _MS
+            if self._scene.plan.program and not self._is_running():
+                return
         victims = self._victims(fault, thread.process)
+        # A program may have short-lived workers, and none just now.
+        while not victims and self._scene.plan.program and not fault.point and self._is_running():
+            yield _MS
+            victims = self._victims(fault, thread.process)
         if not victims and not isinstance(fault.action, Stillbirth):
             return
+        self._lasting += 1
+        yield from self._act(index, thread, victims)
+        self._lasting -= 1
+
+    def _act(self, index: int, thread: Thread, victims: list[Process]) -> Script:
+        fault = self._faults[index]
         match fault.action:
             case Signal(signal=name) if name in HARMLESS and fault.target == "here":
                 self._strike(index, victims)
-                ptrace.signal_thread(thread.process.pid, thread.tid, name.number)
+                self._scene.tracer.signal_thread(thread, name.number)
             case Signal(signal=name):
                 self._strike(index, victims, name.number)
             case Fail(error=error):
@@ -148,6 +165,9 @@ class Saboteur:
                 yield from self._storm(index, storm, victims)
             case Stillbirth():
                 yield from self._stillbirths(index, victims)
+
+    def _is_running(self) -> bool:
+        return not self._scene.step and bool(self._scene.alive("owner"))
 
     def _strike(self, index: int, victims: list[Process], signal_number: int = 0) -> None:
         scene = self._scene
@@ -198,8 +218,7 @@ class Saboteur:
         if fault.target == "group":
             stats = {process: procfs.stat_of(process.pid) for process in scene.present.values() if not process.dead}
             return [process for process, stat in stats.items() if stat and stat.group == scene.tree.nodes[OWNER].pid]
-        # Before any task has started, a newborn may yet turn out to be a helper.
-        workers = scene.alive("worker") if len(scene.history.started) else {}
+        workers = scene.alive("worker") if scene.ready else {}
         busy = set(scene.running.values()) if fault.target == "idle-workers" else set()
         chosen = [process for number, process in workers.items() if number not in busy]
         start = fault.slot % len(chosen) if chosen else 0

@@ -5,20 +5,20 @@ import time
 from forkcheck.kernel import procfs
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
-from forkcheck.model.history import OWNER, Born, Cut, Event, History, Orphans, Stall
+from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, History, Orphans, Stall
 from forkcheck.model.plan import Plan
 from forkcheck.model.tree import Tree
 from forkcheck.supervisor.journal import Journal, Output
-from forkcheck.supervisor.tracer import Process, Thread, Tracer
+from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 
 class Scene:
-    def __init__(self, tracer: Tracer, plan: Plan, contract: Contract) -> None:
+    def __init__(self, tracer: Tracker, plan: Plan, contract: Contract) -> None:
         self.tracer = tracer
         self.plan = plan
         self.contract = contract
-        self.history = History(plan, contract)
-        self.tree = Tree(plan, contract)
+        self.history = History(plan, contract, sampled=not tracer.exact)
+        self.tree = Tree(self.history)
         self.journal = Journal()
         self.output = Output()
         self.origin = time.monotonic_ns()
@@ -33,6 +33,8 @@ class Scene:
         self.running: dict[int, int] = {}
         """The tasks that have started and not ended, with their processes."""
         self.step = 0
+        self.ready = False
+        """Whether the pool has got so far that its workers can be told from its helpers."""
         self.over = False
         self._idle_births = 0
         self._births_for_a_set = plan.room + contract.helpers + 2
@@ -49,6 +51,16 @@ class Scene:
         """A call or a task has moved on."""
         self.progress += 1
         self._idle_births = 0
+
+    def task_started(self, task: int, process: int, at: int) -> None:
+        self.history.started.add(task, process, at)
+        self.running[task] = process
+        if process != NOBODY:
+            self.tree.nodes[process].ran_task = True
+
+    def task_ended(self, task: int, process: int, at: int) -> None:
+        self.history.done.add(task, process, at)
+        self.running.pop(task, None)
 
     def end_with(self, event: Cut | Orphans | Stall) -> None:
         if not self.over:

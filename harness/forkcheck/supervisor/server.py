@@ -1,6 +1,7 @@
 """The supervisor's main loop. It ends, and its processes with it, as soon as its standard input closes."""
 
 import gc
+import resource
 import select
 import signal
 import sys
@@ -8,10 +9,14 @@ from contextlib import ExitStack, suppress
 from types import FrameType
 
 from forkcheck.invariants import judge
+from forkcheck.kernel import ptrace
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.program import COMMAND
+from forkcheck.supervisor.conductor import Conductor
 from forkcheck.supervisor.protocol import Order, Reply, Target
 from forkcheck.supervisor.run import Run
+from forkcheck.supervisor.sampler import Sampler
 from forkcheck.supervisor.template import Template
 from forkcheck.supervisor.tracer import Tracer
 
@@ -36,13 +41,24 @@ def _serve(exits: ExitStack) -> None:
 
     if not (first_line := orders.readline()):
         return
-    tracer = Tracer()
-    template = Template(tracer, codec.decode(first_line, Target), exits, still_wanted)
-    _reply(Reply(subject=template.subject))
+    # A pool of many workers needs more descriptors than a mean soft limit allows.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    tracker = Tracer() if ptrace.is_allowed() else Sampler()
+    exits.callback(tracker.kill_all)
+    target = codec.decode(first_line, Target)
+    starter = (
+        Conductor(target.streams, still_wanted)
+        if target.pool == COMMAND
+        else Template(tracker, target, exits, still_wanted)
+    )
+    starter.subject.sampled = not tracker.exact
+    _reply(Reply(subject=starter.subject))
     gc.freeze()
     for line in orders:
         order = codec.decode(line, Order)
-        history = Run(tracer, template, order).perform(still_wanted)
+        history = Run(tracker, starter, order).perform()
         result = judge(history)
         if order.keep or result.breaches:
             result.history = codec.encode(history)

@@ -9,10 +9,10 @@ import time
 from pathlib import PurePath
 
 from forkcheck.driver.journal import STACK_SIGNAL
-from forkcheck.kernel import procfs, ptrace, waits
+from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import Stack
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.tracer import Thread
+from forkcheck.supervisor.tracking import Thread
 
 _MOST_STACKS = 12
 _PATIENCE_SECONDS = 1
@@ -22,7 +22,8 @@ _FRAME = re.compile(r'File "(.*)", line \d+ in (.*)')
 def take_stacks(scene: Scene) -> list[Stack]:
     threads = sorted(scene.threads(), key=lambda thread: (thread.process.number or 0, thread.number))
     stacks = [Stack(thread.process.number or 0, thread.number, waits.wait_of(thread.tid).call) for thread in threads]
-    for thread, stack in zip(threads[:_MOST_STACKS], stacks, strict=False):
+    is_ours = scene.tracer.exact and not scene.plan.program
+    for thread, stack in zip(threads[:_MOST_STACKS] if is_ours else (), stacks, strict=False):
         stack.frames = _frames(scene, thread)
     return stacks
 
@@ -32,7 +33,7 @@ def _frames(scene: Scene, thread: Thread) -> list[str]:
     if not status or not status.caught & mask & ~status.blocked or thread.tid not in scene.tracer.threads:
         return []
     start = scene.output.size
-    ptrace.signal_thread(thread.process.pid, thread.tid, STACK_SIGNAL)
+    scene.tracer.signal_thread(thread, STACK_SIGNAL)
     deadline, printed = time.monotonic() + _PATIENCE_SECONDS, start
     while time.monotonic() < deadline:
         scene.tracer.poll(0.001)

@@ -2,7 +2,6 @@
 
 import os
 import select
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,13 +13,16 @@ from pathlib import Path
 
 import msgspec
 
+from forkcheck.driver.journal import SEEN, UNTRACED
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.supervisor.intake import Intake
 from forkcheck.supervisor.journal import Output
 from forkcheck.supervisor.protocol import Target
 from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.tracer import Tracer
+from forkcheck.supervisor.starter import Listener, Marks, Starter
+from forkcheck.supervisor.tracking import Process, Tracker
 
 _IMPORT_SECONDS = 120
 _LENT_PACKAGES = ("forkpool", "cloudpickle", "tblib")
@@ -34,8 +36,9 @@ serve(setup["pool"], int(sys.argv[1]))
 """
 
 
-class Template:
-    def __init__(self, tracer: Tracer, target: Target, exits: ExitStack, still_wanted: Callable[[], None]) -> None:
+class Template(Starter):
+    def __init__(self, tracer: Tracker, target: Target, exits: ExitStack, still_wanted: Callable[[], None]) -> None:
+        super().__init__(still_wanted)
         self._tracer = tracer
         self._target = target
         self._output = Output()
@@ -52,29 +55,35 @@ class Template:
         except OSError as error:
             raise UsageError(f"cannot run the interpreter {target.python}: {error.strerror}") from None
         os.close(writing_end)
-        try:
-            self._process = tracer.seize(self._child.pid)
-        except PermissionError:
-            self._child.kill()
-            raise HarnessError(
-                "ptrace is denied here. Run forkcheck outside a debugger, with kernel.yama.ptrace_scope at most 1, "
-                "or in a container that allows ptrace"
-            ) from None
-        exits.callback(self._end)
+        self._process = tracer.follow(self._child.pid)
         first, last = ([], []) if target.python == sys.executable else _lend_packages(exits)
         self._send({"pool": target.pool, "first": first + target.path, "last": last})
-        self.subject = self._await_subject(answers, still_wanted)
+        self.subject = self._await_subject(answers)
 
-    def start_owner(self, scene: Scene, marks: list[tuple[str, int]] | None) -> None:
-        """`marks` are the events at which a thread waits for the supervisor; None is all of them."""
-        paths = {"events": scene.journal.path, "output": scene.output.path}
+    def start(self, scene: Scene, listener: Listener, marks: Marks) -> None:
+        self._scene, self._listener, self._intake = scene, listener, Intake(scene, listener)
         plan = scene.plan
+        if not self._tracer.exact:
+            os.write(scene.journal.descriptor, UNTRACED)
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
-        self._send({"plan": plan, "marks": marks, "pool": self._target.pool, "interruptible": interruptible, **paths})
+        job = {"plan": plan, "marks": marks, "pool": self._target.pool, "interruptible": interruptible}
+        self._send(job | {"events": scene.journal.path, "output": scene.output.path})
 
-    def require_alive(self) -> None:
+    def born(self, process: Process) -> None:
+        # What the pool's import started may fork before there is an owner.
+        if self._scene.tree.nodes or process.parent is self._process:
+            self._listener.admit(process)
+            self._scene.journal.open_gate(SEEN)
+
+    def drain(self) -> None:
+        self._intake.drain()
+
+    def advance(self) -> None:
         if self._process.dead:
             raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
+
+    def finish(self) -> None:
+        """It serves the next run as it is."""
 
     def _send(self, message: object) -> None:
         assert self._child.stdin
@@ -87,12 +96,12 @@ class Template:
             except (BlockingIOError, BrokenPipeError):
                 self._tracer.poll(0.001)
 
-    def _await_subject(self, answers: int, still_wanted: Callable[[], None]) -> Subject:
+    def _await_subject(self, answers: int) -> Subject:
         target, deadline = self._target, time.monotonic() + _IMPORT_SECONDS
         with open(answers, "rb") as pipe:
             while not select.select([pipe], [], [], 0)[0]:
                 self._tracer.poll(0.002)
-                still_wanted()
+                self.still_wanted()
                 if time.monotonic() > deadline:
                     raise UsageError(f"importing pool {target.pool} takes more than {_IMPORT_SECONDS} s")
             line = pipe.readline()
@@ -105,13 +114,6 @@ class Template:
         if "error" in answer:
             raise UsageError(answer["error"])
         return codec.convert(answer, Subject, f"the adapter of pool {target.pool}")
-
-    def _end(self) -> None:
-        while self._tracer.processes:
-            for process in self._tracer.processes.values():
-                process.send(signal.SIGKILL)
-            self._tracer.poll(0.1)
-        self._tracer.poll(0)
 
 
 def _lend_packages(exits: ExitStack) -> tuple[list[str], list[str]]:

@@ -13,40 +13,12 @@ import os
 import signal
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Protocol
 
 from forkcheck.driver.journal import MARKER
 from forkcheck.kernel import procfs, ptrace
-from forkcheck.model.faults import Family
+from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 _FORKS = (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE)
-
-
-@dataclass(eq=False)
-class Process:
-    """`number` is None for a process that belongs to no run."""
-
-    pid: int
-    number: int | None = None
-    threads_born: int = 0
-    dead: bool = False
-    gone: bool = False
-
-    def send(self, signal_number: int) -> None:
-        if not self.gone:
-            os.kill(self.pid, signal_number)
-
-
-@dataclass(eq=False)
-class Thread:
-    tid: int
-    process: Process
-    number: int
-    held: bool = False
-    call: Family | None = None
-    restarting: bool = False
-    forced_result: int | None = None
 
 
 def _ready_stops() -> list[tuple[int, int]]:
@@ -57,37 +29,22 @@ def _ready_stops() -> list[tuple[int, int]]:
     return stops
 
 
-class Observer(Protocol):
-    def catch_up(self, now: int) -> None:
-        """Called before the stops of time `now` are reported."""
+class Tracer(Tracker):
+    exact = True
 
-    def crowded(self, births: int) -> bool:
-        """Whether so many births could exceed the pool's size."""
-
-    def born(self, thread: Thread, parent: Process | None) -> None: ...
-    def executed(self, process: Process) -> None: ...
-    def died(self, process: Process) -> None: ...
-    def exited(self, process: Process, status: int) -> None: ...
-    def steps(self, thread: Thread) -> bool: ...
-    def at_syscall(self, thread: Thread) -> None: ...
-
-
-class Tracer:
     def __init__(self) -> None:
-        self.threads: dict[int, Thread] = {}
-        self.processes: dict[int, Process] = {}
-        self.observer: Observer | None = None
+        super().__init__()
         self._unannounced: set[int] = set()
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
-        ptrace.become_subreaper()
 
-    def seize(self, pid: int) -> Process:
+    def follow(self, pid: int) -> Process:
         ptrace.seize(pid)
-        return self._add(pid, pid).process
+        return self._add(pid, Process(pid)).process
+
+    def signal_thread(self, thread: Thread, signal_number: int) -> None:
+        if thread.tid in self.threads:
+            ptrace.signal_thread(thread.process.pid, thread.tid, signal_number)
 
     def poll(self, timeout: float) -> None:
-        """Handle the stops that are ready, or that become so within `timeout` seconds."""
         stops = _ready_stops()
         if not stops and timeout > 0:
             signal.sigtimedwait([signal.SIGCHLD], timeout)
@@ -95,36 +52,32 @@ class Tracer:
         doomed = []
         births = sum(status >> 16 in _FORKS or tid not in self.threads for tid, status in stops)
         if births and self.observer and self.observer.crowded(births):
-            doomed = [process for process in self.processes.values() if not process.dead and _is_doomed(process)]
+            doomed = [process for process in self.processes.values() if not process.dead and process.is_doomed]
             # A fatal signal that was no longer pending has by now stopped its thread.
             stops += _ready_stops()
         # The wait that reports an exit also frees the pid, so it must not be signalled from here on.
         for tid, status in stops:
             if not os.WIFSTOPPED(status) and tid in self.processes:
                 self.processes[tid].gone = True
+        self.stopped = {tid for tid, _ in stops}
         if self.observer:
             self.observer.catch_up(time.monotonic_ns())
         for process in doomed:
             self.pronounce_dead(process)
-        for tid, status in stops:
+        # Exits go last, so that each newborn is seen with its own parent.
+        for tid, status in sorted(
+            stops, key=lambda stop: stop[1] >> 16 == ptrace.EVENT_EXIT or not os.WIFSTOPPED(stop[1])
+        ):
             if os.WIFSTOPPED(status):
                 self._stopped(tid, os.WSTOPSIG(status), status >> 16)
             else:
                 self._ended(tid, os.waitstatus_to_exitcode(status))
+        self.stopped = set()
 
     def release(self, thread: Thread) -> None:
-        if thread.held and thread.tid in self.threads:
+        if thread.held and thread.tid in self.threads and thread.tid not in self.stopped:
             thread.held = False
             self._resume(thread)
-
-    def pronounce_dead(self, process: Process) -> None:
-        if not process.dead:
-            process.dead = True
-            if observer := self._observer_of(process):
-                observer.died(process)
-
-    def _observer_of(self, process: Process) -> Observer | None:
-        return None if process.number is None else self.observer
 
     def _stopped(self, tid: int, signal_number: int, event: int) -> None:
         thread = self.threads.get(tid)
@@ -146,8 +99,11 @@ class Tracer:
                 del self.threads[former.tid]
             if observer:
                 observer.executed(thread.process)
-        elif event == ptrace.EVENT_EXIT and tid == thread.process.pid:
-            self.pronounce_dead(thread.process)
+        elif event == ptrace.EVENT_EXIT:
+            self._exiting(thread)
+        elif event == ptrace.EVENT_FILTER:
+            if self.observer:
+                self.observer.at_filter(thread)
         elif signal_number == ptrace.SYSCALL_STOP:
             if observer:
                 observer.at_syscall(thread)
@@ -159,8 +115,7 @@ class Tracer:
             self._resume(thread, deliver)
 
     def _resume(self, thread: Thread, deliver: int = 0) -> None:
-        observer = self._observer_of(thread.process)
-        stepping = thread.forced_result is not None or bool(observer and observer.steps(thread))
+        stepping = thread.forced_result is not None or bool(self.observer and self.observer.steps(thread))
         ptrace.resume(thread.tid, deliver, stepping=stepping)
 
     def _forked(self, creator: Thread) -> None:
@@ -170,6 +125,14 @@ class Tracer:
         elif child and child not in self.threads:
             self._birth(child, creator.process)
 
+    def _exiting(self, thread: Thread) -> None:
+        """A child whose fork event never came must be found before it is handed to another parent."""
+        if thread.tid == thread.process.pid:
+            self.pronounce_dead(thread.process)
+        for child in map(int, procfs.read(thread.tid, "children").split()):
+            if child not in self.threads and child not in self.stopped:
+                self._birth(child, thread.process)
+
     def _birth(self, tid: int, creator: Process | None) -> Thread | None:
         status, stat = procfs.status_of(tid), procfs.stat_of(tid)
         # A parent that is killed at its fork event moves on to its exit event, whose message is a status and no pid.
@@ -177,35 +140,17 @@ class Tracer:
             return None
         if status.process != tid and status.process not in self.processes:
             return None
-        thread = self._add(tid, status.process)
-        if self.observer:
-            self.observer.born(thread, creator or self.processes.get(stat.parent))
+        process = self.processes.get(status.process) or Process(tid, creator or self.processes.get(stat.parent))
+        thread = self._add(tid, process)
+        if self.observer and not thread.number:
+            self.observer.born(process)
         return thread
-
-    def _add(self, tid: int, pid: int) -> Thread:
-        process = self.processes.setdefault(pid, Process(pid))
-        thread = self.threads[tid] = Thread(tid, process, process.threads_born)
-        process.threads_born += 1
-        return thread
-
-    def _ended(self, tid: int, status: int) -> None:
-        self.threads.pop(tid, None)
-        if process := self.processes.pop(tid, None):
-            process.gone = True
-            self.pronounce_dead(process)
-            if observer := self._observer_of(process):
-                observer.exited(process, status)
 
     def forget_run(self) -> None:
-        self.observer = None
+        super().forget_run()
         self._unannounced.clear()
 
 
 def _is_fatal(tid: int, signal_number: int) -> bool:
     mask = procfs.bit(signal_number)
     return bool(mask & procfs.FATAL_BY_DEFAULT and (status := procfs.status_of(tid)) and mask & status.fatal)
-
-
-def _is_doomed(process: Process) -> bool:
-    status = procfs.status_of(process.pid)
-    return not status or bool(status.pending & status.fatal)

@@ -7,9 +7,10 @@ timeout that was pending has run out.
 """
 
 import math
+import os
 
 from forkcheck.kernel import procfs, waits
-from forkcheck.model.history import Cut, Orphans, Stall
+from forkcheck.model.history import OWNER, Cut, Orphans, Stall
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.saboteur import Saboteur
 from forkcheck.supervisor.scene import Scene
@@ -44,6 +45,7 @@ class Watchdog:
         self._progressed = 0.0
         self._idle_ns = 0
         self._extension: float | None = None
+        self._stop_noted = False
         self._orphaned: float | None = None
 
     @property
@@ -58,7 +60,12 @@ class Watchdog:
         elapsed, self._ticked = min(scene.now - self._ticked, _LONGEST_TICK_NS), scene.now
         scene.output.trim()
         moved = scene.progress != self._progress or self._saboteur.busy
-        if moved:
+        if self._is_stopping and not self._stop_noted:
+            self._stop_noted, self._progressed = True, scene.fair_seconds
+        # The time that a program has to stop in runs on, whatever it does.
+        if moved and self._is_stopping:
+            self._progress = scene.progress
+        elif moved:
             self._progress, self._progressed, self._idle_ns, self._extension = (
                 scene.progress,
                 scene.fair_seconds,
@@ -67,8 +74,8 @@ class Watchdog:
             )
         else:
             self._idle_ns += elapsed
-        timed = self._zombies.pending() or scene.owner_exited or self._calm.current
-        if self._saboteur.busy or (moved and not timed):
+        timed = self._zombies.pending() or scene.owner_exited or self._calm.current or self._is_stopping
+        if self._saboteur.stifles or (moved and not timed):
             self._schedules = {}
             return
         before, self._schedules = self._schedules, self._sample()
@@ -83,13 +90,29 @@ class Watchdog:
     def _is_frozen(self) -> bool:
         scene = self._scene
         return (
-            bool(self._schedules)
+            scene.tracer.exact
+            and bool(self._schedules)
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
             and not any(waits.may_have_timer(process.pid) for process in scene.present.values())
+            and not (scene.plan.program and self._program_may_be_woken())
             and self._sample() == self._schedules
             and not scene.journal.has_unread
         )
+
+    @property
+    def _is_stopping(self) -> bool:
+        return bool(self._scene.plan.program and self._scene.step)
+
+    def _program_may_be_woken(self) -> bool:
+        """An idle daemon is not hung: it waits for input, or for the signal to stop."""
+        scene, program = self._scene, self._scene.plan.program
+        if program and not self._is_stopping and not scene.owner_exited:
+            status = procfs.status_of(scene.tree.nodes[OWNER].pid)
+            if program.time or not status or (status.caught | status.blocked) & procfs.bit(program.stop_signal.number):
+                return True
+        ours = [target for target in procfs.descriptor_targets(os.getpid()) if target.startswith("pipe:")]
+        return any(waits.may_hear_from_outside(process.pid, ours) for process in scene.present.values())
 
     def _judge(self, *, frozen: bool) -> None:
         scene = self._scene
@@ -105,7 +128,7 @@ class Watchdog:
                 scene.end_with(stall)
                 scene.history.output = scene.output.text()
                 stall.stacks = take_stacks(scene)
-        if self._idle_ns / 1e9 > _STARVED_SECONDS + self._patience + (self._extension or 0):
+        if not scene.plan.program and self._idle_ns / 1e9 > _STARVED_SECONDS + self._patience + (self._extension or 0):
             scene.end_with(Cut(scene.now, "starved"))
 
     def _judge_orphans(self, *, frozen: bool) -> None:
@@ -118,6 +141,8 @@ class Watchdog:
 
     def _is_out_of_patience(self) -> bool:
         waited = self._scene.fair_seconds - self._progressed
+        if program := self._scene.plan.program:
+            return self._is_stopping and waited >= program.stop_grace
         if waited < self._patience:
             return False
         if self._extension is None:

@@ -1,0 +1,29 @@
+"""A command that is watched as it is, in place of a pool that the driver calls."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from forkcheck.model.codec import Value
+from forkcheck.model.units import Seconds, SignalName
+
+COMMAND = "command"
+"""The name that stands for the pool when a program is watched."""
+
+
+class Program(Value, frozen=True):
+    """Its plan has two steps: open returns when it is ready, and exit is called when it is told to stop.
+
+    `bounded` says that the plan's number of workers is a limit. `ready`, `setup` and `teardown` are shell commands.
+    """
+
+    arguments: Annotated[tuple[str, ...], Meta(min_length=1)]
+    folder: str = "."
+    bounded: bool = False
+    time: Seconds | None = None
+    stop_signal: SignalName = SignalName("SIGTERM")
+    stop_grace: Seconds = Seconds(10)
+    ready: str | None = None
+    setup: str | None = None
+    teardown: str | None = None
+    daemon: bool = False

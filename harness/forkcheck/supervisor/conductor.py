@@ -1,0 +1,169 @@
+"""Starts a watched program, waits until it is ready, and tells it to stop."""
+
+import math
+import os
+import shlex
+import signal
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+
+from forkcheck.kernel import procfs, seccomp
+from forkcheck.model.contract import Subject
+from forkcheck.model.errors import UsageError
+from forkcheck.model.history import OWNER, Called, Returned
+from forkcheck.model.program import COMMAND
+from forkcheck.supervisor.launch import launch
+from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.starter import Listener, Marks, Starter
+from forkcheck.supervisor.testimony import WRITES, Testimony
+from forkcheck.supervisor.tracking import Process, Thread
+
+_READY_POLL_NS = 50_000_000
+_READY_NS = 60_000_000_000
+_FILLING_NS = 200_000_000
+"""With no readiness check, a program is ready when it has all its workers, or this long after its first."""
+_CHORE_SECONDS = 600
+
+
+class Conductor(Starter):
+    """`streams` are the user's own input, output and error, which the first run gets. SIGUSR1 asks for the stop."""
+
+    def __init__(self, streams: Sequence[int], still_wanted: Callable[[], None]) -> None:
+        super().__init__(still_wanted)
+        self.subject = Subject(COMMAND, "")
+        self._users_streams = streams
+        self._asked_to_stop = False
+        for descriptor in streams:
+            os.set_inheritable(descriptor, False)
+        signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_asked_to_stop", True))
+
+    def start(self, scene: Scene, listener: Listener, marks: Marks) -> None:
+        assert scene.plan.program
+        program = self._program = scene.plan.program
+        self._scene, self._listener = scene, listener
+        self._testimony = Testimony(scene, listener)
+        self._strays: list[Process] = []
+        self._check: Process | None = None
+        self._check_due = self._first_worker = math.inf
+        self._exits = ExitStack()
+        scratch = self._exits.enter_context(
+            tempfile.TemporaryDirectory(prefix="forkcheck-", ignore_cleanup_errors=True)
+        )
+        self._environment = os.environ | {"FORKCHECK_SCRATCH": scratch}
+        null, output = self._open(os.devnull, os.O_RDWR), self._open(scene.output.path, os.O_WRONLY | os.O_APPEND)
+        self._quiet = (null, output, output)
+        streams, self._users_streams = self._users_streams or self._quiet, ()
+        self._exits.callback(scene.tracer.kill_all)
+        self._exits.callback(self._chore, "tear-down", program.teardown)
+        self._chore("set-up", program.setup)
+        scene.origin = time.monotonic_ns()
+        scene.now = self._check_due = 0
+        scene.record(Called(0, 0))
+        environment = self._environment | {"FORKCHECK_EVENTS": scene.journal.path}
+        watch_writes = (lambda: seccomp.install(WRITES, seccomp.TRACE)) if scene.tracer.exact else lambda: None
+        self._launcher = launch(scene.tracer, program.arguments, program.folder, environment, streams, watch_writes)
+        if program.daemon:
+            self._strays.append(self._launcher)
+        else:
+            listener.admit(self._launcher)
+
+    def _open(self, path: str, flags: int) -> int:
+        descriptor = os.open(path, flags)
+        self._exits.callback(os.close, descriptor)
+        return descriptor
+
+    def _shell(self, command: str, streams: Sequence[int]) -> Process:
+        return launch(self._scene.tracer, ["/bin/sh", "-c", command], self._program.folder, self._environment, streams)
+
+    def _chore(self, name: str, command: str | None) -> None:
+        """What it leaves running, such as a server, lasts until after the tear-down."""
+        if not command:
+            return
+        scene, deadline = self._scene, time.monotonic() + _CHORE_SECONDS
+        start, process = scene.output.size, self._shell(command, self._quiet)
+        while not process.gone and time.monotonic() < deadline:
+            scene.tracer.poll(0.01)
+            if name == "set-up":
+                self.still_wanted()
+        if process.status != 0:
+            ending = f"ended with status {process.status}" if process.gone else f"took over {_CHORE_SECONDS} s"
+            raise UsageError(f"the {name} command {ending}\n{scene.output.text_from(start)}".strip())
+
+    def born(self, process: Process) -> None:
+        if process.parent and process.parent.number is not None:
+            self._listener.admit(process)
+        elif process.parent in self._strays:
+            self._strays.append(process)
+        elif not process.parent and self._scene.journal.path.encode() in procfs.environment_of(process.pid):
+            # Only a sample can miss a parent. The set-up and the checks are not told of the event file.
+            (self._strays.append if self._strays else self._listener.admit)(process)
+
+    def drain(self) -> None:
+        self._testimony.drain()
+
+    def steps(self, thread: Thread) -> bool:
+        return self._testimony.is_writing(thread)
+
+    def at_filter(self, thread: Thread) -> None:
+        self._testimony.at_write(thread)
+
+    def advance(self) -> None:
+        scene, program = self._scene, self._program
+        is_due = self._asked_to_stop or scene.now / 1e9 >= (program.time or math.inf)
+        if self._strays:
+            self._adopt_daemon(is_due=is_due)
+        owner = scene.present.get(OWNER)
+        if not owner or owner.dead or scene.step:
+            return
+        thread = scene.tracer.threads.get(owner.pid)
+        if not scene.ready and self._is_ready():
+            scene.ready = True
+            self._announce(Returned(scene.now, 0), thread)
+        if is_due:
+            if not scene.ready and program.ready:
+                raise UsageError(f"the time ran out before the readiness check passed: {program.ready}")
+            self._announce(Called(scene.now, 1), thread)
+            owner.send(program.stop_signal.number)
+
+    def _announce(self, event: Called | Returned, thread: Thread | None) -> None:
+        self._scene.record(event)
+        self._listener.on_event(event, thread)
+
+    def _adopt_daemon(self, *, is_due: bool) -> None:
+        """The owner is the eldest survivor, once the launcher has exited and it has gone to sleep or had a second."""
+        name = shlex.quote(self._program.arguments[0])
+        alive = [process for process in self._strays if not process.dead]
+        if not self._launcher.gone:
+            if is_due:
+                raise UsageError(f"{name} did not daemonise in time: it is still in the foreground")
+            return
+        if not alive:
+            raise UsageError(f"{name} ended with status {self._launcher.status} and left no daemon")
+        stat = procfs.stat_of(alive[0].pid)
+        if (stat and stat.state == "S") or self._scene.now > 1e9:
+            self._strays = []
+            for process in alive:
+                self._listener.admit(process)
+
+    def _is_ready(self) -> bool:
+        scene = self._scene
+        if not self._program.ready:
+            workers = len(scene.alive("worker"))
+            self._first_worker = min(self._first_worker, scene.now if workers else math.inf)
+            is_full = self._program.bounded and workers >= scene.plan.workers
+            return is_full or scene.now >= self._first_worker + _FILLING_NS
+        if self._check and self._check.gone:
+            status, self._check, self._check_due = self._check.status, None, scene.now + _READY_POLL_NS
+            return status == 0
+        if scene.now > _READY_NS and not self._program.time:
+            raise UsageError(f"the readiness check did not pass within a minute: {self._program.ready}")
+        if not self._check and scene.now >= self._check_due:
+            self._check = self._shell(self._program.ready, [self._quiet[0]] * 3)
+        return False
+
+    def finish(self) -> None:
+        for process in self._strays:
+            process.send(signal.SIGKILL)
+        self._exits.close()

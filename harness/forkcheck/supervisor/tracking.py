@@ -1,0 +1,136 @@
+"""What the two ways of observing a process tree, tracing and sampling, have in common."""
+
+import os
+import signal
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from forkcheck.kernel import procfs, ptrace
+from forkcheck.model.faults import Family
+from forkcheck.model.history import NOBODY
+
+
+@dataclass(eq=False)
+class Process:
+    """`number` is None for a process that belongs to no run. One without a pidfd is a tracee."""
+
+    pid: int
+    parent: "Process | None" = None
+    pidfd: int | None = None
+    number: int | None = None
+    threads_born: int = 0
+    dead: bool = False
+    gone: bool = False
+    status: int | None = None
+
+    def send(self, signal_number: int) -> None:
+        if self.gone:
+            return
+        # A process may have changed its user.
+        with suppress(ProcessLookupError, PermissionError):
+            if self.pidfd is None:
+                os.kill(self.pid, signal_number)
+            else:
+                signal.pidfd_send_signal(self.pidfd, signal_number)
+
+    @property
+    def is_doomed(self) -> bool:
+        status = procfs.status_of(self.pid)
+        return not status or bool(status.pending & status.fatal)
+
+
+@dataclass(eq=False)
+class Thread:
+    tid: int
+    process: Process
+    number: int
+    held: bool = False
+    call: Family | None = None
+    restarting: bool = False
+    forced_result: int | None = None
+
+    @property
+    def process_number(self) -> int:
+        return NOBODY if self.process.number is None else self.process.number
+
+
+class Observer(Protocol):
+    def catch_up(self, now: int) -> None:
+        """Called before the events of time `now` are reported."""
+
+    def crowded(self, births: int) -> bool:
+        """Whether so many births could exceed the pool's size."""
+
+    def born(self, process: Process) -> None: ...
+    def executed(self, process: Process) -> None: ...
+    def died(self, process: Process) -> None: ...
+    def exited(self, process: Process, status: int) -> None: ...
+    def steps(self, thread: Thread) -> bool: ...
+    def at_syscall(self, thread: Thread) -> None: ...
+    def at_filter(self, thread: Thread) -> None: ...
+
+
+class Tracker(ABC):
+    """This process becomes the subreaper, so no descendant can leave its tree."""
+
+    exact: ClassVar[bool]
+
+    def __init__(self) -> None:
+        self.threads: dict[int, Thread] = {}
+        self.processes: dict[int, Process] = {}
+        self.observer: Observer | None = None
+        self.stopped: set[int] = set()
+        """The threads whose stops are being reported just now."""
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
+        ptrace.become_subreaper()
+
+    @abstractmethod
+    def follow(self, pid: int) -> Process:
+        """Observe a child of this process, and all that it will create."""
+
+    @abstractmethod
+    def poll(self, timeout: float) -> None:
+        """Report what has happened, or does so within `timeout` seconds."""
+
+    @abstractmethod
+    def release(self, thread: Thread) -> None:
+        """Let a held thread go on."""
+
+    @abstractmethod
+    def signal_thread(self, thread: Thread, signal_number: int) -> None: ...
+
+    def pronounce_dead(self, process: Process) -> None:
+        if not process.dead:
+            process.dead = True
+            if observer := self._observer_of(process):
+                observer.died(process)
+
+    def kill_all(self) -> None:
+        while self.processes:
+            for process in self.processes.values():
+                process.send(signal.SIGKILL)
+            self.poll(0.01)
+        self.poll(0)
+
+    def forget_run(self) -> None:
+        self.observer = None
+
+    def _observer_of(self, process: Process) -> Observer | None:
+        return None if process.number is None else self.observer
+
+    def _add(self, tid: int, process: Process) -> Thread:
+        self.processes[process.pid] = process
+        thread = self.threads[tid] = Thread(tid, process, process.threads_born)
+        process.threads_born += 1
+        return thread
+
+    def _ended(self, tid: int, status: int) -> None:
+        self.threads.pop(tid, None)
+        if process := self.processes.pop(tid, None):
+            process.gone, process.status = True, status
+            self.pronounce_dead(process)
+            if observer := self._observer_of(process):
+                observer.exited(process, status)

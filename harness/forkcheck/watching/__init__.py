@@ -1,0 +1,1 @@
+"""Checks an unchanged program in place of a pool."""
