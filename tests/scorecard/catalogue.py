@@ -33,6 +33,7 @@ class Subject(Record):
     python: str
     package: str = ""
     later: str = ""
+    seconds: int = 120
     contract: dict[str, str] = msgspec.field(default_factory=dict)
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from catalogue import Card, Catalogue
 from environments import Unavailable
+from msgspec.structs import replace
 from page import render
 from searches import search
 
@@ -23,7 +24,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"search only these: {', '.join(subjects)}")
     parser.add_argument("--resume", action="store_true", help="pass over those that have a result")
     parser.add_argument("--page-only", action="store_true", help="search nothing, and write the page from the results")
-    parser.add_argument("--seconds", type=int, default=120, help="for each search (default: 120)")
+    parser.add_argument("--seconds", type=int, help="for each search, in place of the time in pools.toml")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", type=Path, default=_ROOT / "reports", help="the page's folder")
@@ -36,8 +37,9 @@ def main() -> int:
     for name in () if given.page_only else given.names or subjects:
         if given.resume and (results / name / _CARD).exists():
             continue
+        subject = replace(subjects[name], seconds=given.seconds or subjects[name].seconds)
         try:
-            card = search(subjects[name], given.work.resolve(), results / name, given.seconds, given.seed, given.jobs)
+            card = search(subject, given.work.resolve(), results / name, given.seed, given.jobs)
         except Unavailable as reason:
             print(f"{name}: skipped: {reason}", file=sys.stderr)
             skipped = True

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from catalogue import Card, Entry, Subject
@@ -15,29 +16,33 @@ from forkcheck.model.plan import CRASHES, POISONS, Plan, Shutdown
 from forkcheck.model.summary import Finding, Rate, Replay, Summary
 
 _PIPE_BYTES = 65536
+_REPLAYS_AT_ONCE = 4
+"""A replay mostly waits."""
 _FEW_REPLAYS = 4
 """With fewer, the search had no time to tell whether a finding replays."""
 _LEAST_RATE = 0.1
 """A rarer failure takes too many runs to tell that a later version is free of it."""
 
 
-def search(subject: Subject, work: Path, out: Path, seconds: int, seed: int, jobs: int | None) -> Card:
+def search(subject: Subject, work: Path, out: Path, seed: int, jobs: int | None) -> Card:
     python = python_for(subject, work)
     later = python_for(subject.successor(), work) if subject.later else None
     report = work / "searches" / subject.name
-    limits = ["--time", f"{seconds}s", "--seed", str(seed), *(["--jobs", str(jobs)] if jobs else [])]
+    limits = ["--time", f"{subject.seconds}s", "--seed", str(seed), *(["--jobs", str(jobs)] if jobs else [])]
     contract = [f"--contract={key}={value}" for key, value in subject.contract.items()]
     summary = _forkcheck(report, python, "run", "--pool", subject.pool, *limits, *contract)
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
-    entries = [_keep(finding, report, out, python, later) for finding in summary.findings]
+    with ThreadPoolExecutor(_REPLAYS_AT_ONCE) as threads:
+        entries = list(threads.map(lambda finding: _keep(finding, report, out, python, later), summary.findings))
     verdicts = {name: tally.verdict for name, tally in summary.invariants.items()}
-    return Card(summary.subject.title, seed, seconds, len(os.sched_getaffinity(0)), summary.runs, verdicts, entries)
+    cores = len(os.sched_getaffinity(0))
+    return Card(summary.subject.title, seed, subject.seconds, cores, summary.runs, verdicts, entries)
 
 
 def _keep(finding: Finding, report: Path, out: Path, python: Path, later: Path | None) -> Entry:
     saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="")
-    file, scratch = out / Path(finding.replay).name, report.with_name(f"{report.name}-replay")
+    file, scratch = out / Path(finding.replay).name, report.with_name(f"{report.name}-{Path(finding.replay).stem}")
     codec.write_json(file, saved)
     if not saved.replays.failed and saved.replays.tried < _FEW_REPLAYS:
         again = _forkcheck(scratch, python, "replay", str(file))

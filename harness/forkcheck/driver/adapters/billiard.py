@@ -20,7 +20,12 @@ _LOST_WORKER_SECONDS = 0.5
 
 class Billiard(ApplyAdapter):
     version = billiard.__version__
-    contract: ClassVar = {"worker_death": "fails-task", "helper_commands": [r"from billiard\.forkserver import main"]}
+    contract: ClassVar = {
+        "worker_death": "fails-task",
+        "helper_commands": [r"from billiard\.forkserver import main"],
+        # A map waits 10 s for a lost worker whatever the option says, and terminate() 5 s for lost results.
+        "patience": "12s",
+    }
     options: ClassVar = {"start_method": ["spawn"], "maxtasksperchild": [1, 2], "putlocks": [True]}
     conflicts: ClassVar = [["enable_timeouts=False", "task-timeout"]]
     offers = ApplyAdapter.offers | {"raising-callback", "initializer", "resize"}
