@@ -11,7 +11,7 @@ from forkcheck.model.program import Program
 from forkcheck.model.verdict import Breach, Verdict
 
 _CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
-_WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/")
+_WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/", "<string>")
 
 
 def check(facts: Facts) -> Verdict:
@@ -116,5 +116,11 @@ def _site(facts: Facts, stall: Stall, step: Step) -> str:
     # Threads that poll are caught at any place, so only the kind of call is left to go by.
     call = "the end" if isinstance(step, Shutdown | Exit) else "the start" if isinstance(step, Open) else "results"
     places = sorted(set(map(_place, background))) if stall.proven else [f"waiting for {call}"]
-    cut_short = set(facts.history.started.task.items) - set(facts.history.done.task.items)
-    return "; ".join([*places, *(["a task was cut short"] if cut_short else [])])
+    done, nodes = set(facts.history.done.task.items), facts.tree.nodes
+    if any(task not in done and process in nodes and nodes[process].died for task, process, _ in facts.history.started):
+        places.append("a task was cut short")
+    elif not stall.proven and any(
+        fault.lethal and fault.phase in ("receiving", "replying") for fault in facts.plan.faults
+    ):
+        places.append("a message was cut short")
+    return "; ".join(places)

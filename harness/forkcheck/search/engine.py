@@ -23,6 +23,7 @@ _OVERTIME_SECONDS = 1
 _REFINING_SECONDS = 8
 _REFINING_SHARE = 0.25
 _PROGRESS_SECONDS = 0.1
+_HEAD_START_SECONDS = 0.12
 _BACKLOG_TASKS, _BACKLOG_SHARE = 500, 0.08
 
 
@@ -47,6 +48,8 @@ class Engine:
         # A backlog can take minutes in a pool that forks for each task, and other scenarios are waiting.
         shared = len(sources) > 1 and not self._by_runs
         self._backlog_seconds = max(_BACKLOG_SHARE * (deadline - time.monotonic()), 1) if shared else None
+        # With this much counted against each, weighty sources have several turns before the slow, light ones.
+        self._head_start = 0 if self._by_runs else min(_HEAD_START_SECONDS, (deadline - time.monotonic()) / 200)
         self._changed = threading.Condition()
         self._under_way = 0
         self._hasty = False
@@ -98,7 +101,7 @@ class Engine:
         """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
         with self._changed:
             while self._runs_left > 0 and time.monotonic() < self._deadline:
-                ranked = sorted(self._sources, key=lambda source: source.spent / source.campaign.scenario.weight)
+                ranked = sorted(self._sources, key=self._turn_of)
                 offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
                 source, trial = next((offer for offer in offers if offer[1]), (None, None))
                 if not source or not trial:
@@ -113,6 +116,9 @@ class Engine:
                     self._under_way += 1
                     return source, trial
         return None
+
+    def _turn_of(self, source: Drawn) -> float:
+        return (source.spent + self._head_start) / source.campaign.scenario.weight
 
     def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
         def run(*, hasty: bool) -> Result:
@@ -136,9 +142,17 @@ class Engine:
 
     def _refine(self, supervisor: Supervisor, case: Case) -> list[Case]:
         """Returns the further cases that show once this one's cause is known."""
-        refiner = Refiner(case.failure, supervisor.run, self._refining_seconds, self._deadline)
+        is_new = case.refining
+        failure = case.failure if is_new else case.rivals[-1]
+        refiner = Refiner(failure, supervisor.run, self._refining_seconds, self._deadline)
         with suppress(Enough):
             refiner.shrink()
+        if not is_new:
+            with suppress(Enough):
+                refiner.count_replays()
+                with self._changed:
+                    self._findings.contested(case, refiner.failure, refiner.replays)
+            return []
         with self._changed:
             further = self._open_cases(self._findings.shrunk(case, refiner.failure, fully=refiner.shrunk))
             merged = case not in self._findings.cases

@@ -11,10 +11,11 @@ from forkcheck.model import features
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.report.folder import Folder
-from forkcheck.report.story import finding_of
+from forkcheck.report.story import finding_of, tell
 from forkcheck.search.refine import Failure
 
-_MOST_PER_SYMPTOM = 6
+_MOST_PER_HARM, _MOST_PER_SYMPTOM = 4, 24
+_STEADY_RATE, _MOST_RIVALS = 0.9, 3
 _HABIT_HITS = 3
 _ONE_IN = 8
 
@@ -26,6 +27,13 @@ class Case:
     sites: set[str]
     refining: bool = True
     parked: list[Failure] = field(default_factory=list)
+    rivals: list[Failure] = field(default_factory=list)
+    """Later failures with an aimed fault, which are tried in place of one that replays only by luck."""
+
+    def wants_rival(self, failure: Failure) -> bool:
+        replays = self.finding.replays
+        is_aimed = any(fault.point for fault in failure.plan.faults)
+        return is_aimed and replays.failed < _STEADY_RATE * replays.tried and len(self.rivals) < _MOST_RIVALS
 
     @property
     def causes(self) -> frozenset[str]:
@@ -56,22 +64,55 @@ class Findings:
 
     def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
         alike = [case for case in self.cases if case is not besides and case.has_symptom(failure)]
-        crowded = alike[-1] if len(alike) >= _MOST_PER_SYMPTOM else None
+        harms = features.harms(failure.plan)
+        kin = [case for case in alike if features.harms(case.failure.plan) == harms]
+        crowded = kin[-1] if len(kin) >= _MOST_PER_HARM else alike[-1] if len(alike) >= _MOST_PER_SYMPTOM else None
         return next((case for case in sorted(alike, key=lambda case: case.refining) if case.explains(failure)), crowded)
 
     def add(self, failure: Failure) -> Case | None:
-        """Returns a new case, already saved, which the caller is to refine."""
+        """Returns a case that the caller is to refine: a new one, already saved, or one with a new rival."""
+        if serial := self._serial_case(failure):
+            serial.finding.also = ["recovers"]
+            return None
         if case := self.known(failure):
             case.finding.runs += 1
             self._hits[self._habit(case, failure.plan)] += 1
             if case.refining:
                 case.parked.append(failure)
+            elif case.wants_rival(failure):
+                case.rivals.append(failure)
+                return case
             return None
         case = Case(failure, finding_of(failure.plan, failure.invariant, failure.result), {failure.breach.site})
         case.finding.scenario = failure.campaign.scenario.name
         self.cases.append(case)
         self._save(case)
         return case
+
+    def _serial_case(self, failure: Failure) -> Case | None:
+        """A pool that never runs N tasks at once does not do so after faults either."""
+        plain = (
+            case for case in self.cases if case.finding.invariant == "parallel" and not (case.causes or case.refining)
+        )
+        return next(
+            (
+                case
+                for case in plain
+                if failure.invariant == "recovers" and case.finding.breach.kind == failure.breach.kind
+            ),
+            None,
+        )
+
+    def contested(self, case: Case, rival: Failure, replays: Rate) -> None:
+        before = case.finding.replays
+        if (
+            case in self.cases
+            and replays.failed * before.tried > before.failed * replays.tried
+            and case.explains(rival)
+        ):
+            case.failure, finding = rival, case.finding
+            finding.steps, finding.breach, finding.replays = tell(rival.plan), rival.breach, replays
+            self._save(case)
 
     def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:
         """Returns the failures that were counted under the case and may have another cause after all."""
@@ -87,7 +128,7 @@ class Findings:
         else:
             self._save(case)
             for other in [other for other in self.cases if other is not case and not other.refining]:
-                if fully and case.explains(other.failure):
+                if case.explains(other.failure) and (fully or case.causes < other.causes):
                     self._merge(other, into=case)
         return parked
 

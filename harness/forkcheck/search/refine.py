@@ -16,6 +16,7 @@ _REPLAYS, _FEWEST_REPLAYS = 20, 3
 _SHRINKING_SHARE = 0.65
 _MOST_TRIES = 8
 _FEWEST_RUNS = 30
+_STEADY_CHECKS, _MOST_FALLBACKS = 5, 6
 
 
 @dataclass
@@ -50,8 +51,8 @@ class Refiner:
         began = time.monotonic()
         result = self._run(order)
         if plan is failure.plan and not self.replays.tried:
-            # Slow runs get more time, up to half of what the search has left.
-            wanted = min(_FEWEST_RUNS * (time.monotonic() - began), (self._deadline - self._began) / 2)
+            # Slow runs get more time, up to a third of what the search has left.
+            wanted = min(_FEWEST_RUNS * (time.monotonic() - began), (self._deadline - self._began) / 3)
             self._seconds = max(self._seconds, wanted)
         if result.doubt in ("out of time", "stalled"):
             raise Enough
@@ -60,7 +61,7 @@ class Refiner:
         return Failure(failure.campaign, plan, failure.invariant, result) if same else None
 
     def shrink(self) -> None:
-        found: dict[int, Failure] = {}
+        chain: list[Failure] = []
         tries = self._tries_needed()
 
         def fails(plan: Plan) -> bool:
@@ -70,16 +71,25 @@ class Refiner:
             # It must fail twice, or a steady failure would be traded for a smaller one that is a matter of luck.
             if not failure or not (failure.breach.by_waiting or any(self._again(plan) for _ in range(tries))):
                 return False
-            found[id(plan)] = failure
+            chain.append(failure)
             return True
 
-        if tries:
-            smallest = found.get(id(shrink(self.failure.plan, self.failure.campaign.options, fails)))
-            complete = self._within(_SHRINKING_SHARE)
-            # A slow pool is not a hung one: what haste found must hold with full patience.
-            confirmed = self._again(smallest.plan, hasty=False) if smallest and smallest.breach.by_waiting else smallest
-            self.failure = confirmed or self.failure
-            self.shrunk = complete and (confirmed is not None or smallest is None)
+        if not tries:
+            return
+        shrink(self.failure.plan, self.failure.campaign.options, fails)
+        complete = self._within(_SHRINKING_SHARE)
+        for place, smaller in enumerate(reversed(chain[-_MOST_FALLBACKS:])):
+            if confirmed := self._confirm(smaller, steady=tries == 1):
+                self.failure, self.shrunk = confirmed, complete and not place
+                return
+        self.shrunk = complete and not chain
+
+    def _confirm(self, smaller: Failure, *, steady: bool) -> Failure | None:
+        """What haste found must hold with full patience, and what was steady must stay so."""
+        if smaller.breach.by_waiting:
+            return self._again(smaller.plan, hasty=False)
+        checks = (self._again(smaller.plan) for _ in range(_STEADY_CHECKS if steady else 0) if self._within(1))
+        return smaller if all(checks) else None
 
     def _tries_needed(self) -> int:
         """How often to run each candidate: more for a rarer failure, and never for one that does not come back."""

@@ -15,7 +15,8 @@ from forkcheck.search.plans import plans
 from forkcheck.search.sweep import Shot, Sweep
 from forkcheck.search.workloads import workloads
 
-_SHOTS_PER_DRAWN_WORKLOAD = 150
+_FIRST_RECORDINGS = 2
+_SHOTS_PER_FIXED_WORKLOAD, _SHOTS_PER_DRAWN_WORKLOAD = 12, 150
 
 
 @dataclass(eq=False)
@@ -55,18 +56,22 @@ class Swept(Drawn):
         self._workloads = deque(workloads(campaign))
         self._drawn: Iterator[Plan] = plans(campaign, seed, for_sweep=True) if endless else iter(())
         self._recordings: dict[Trial, Result | None] = {}
-        self._shots = 0
+        self._shots = self._recorded = 0
 
     def take(self) -> Trial | None:
-        if not self._workloads and not self._recordings:
-            self._shots += 1
-            shot = self.sweep.next_shot()
-            if not shot or self._shots % _SHOTS_PER_DRAWN_WORKLOAD == 0:
+        """Shots begin after the first recordings, and wait for any that is under way, so that their order is fixed."""
+        if self._recorded >= _FIRST_RECORDINGS or not self._workloads:
+            if self._recordings:
+                return None
+            is_due = self._shots >= (_SHOTS_PER_FIXED_WORKLOAD if self._workloads else _SHOTS_PER_DRAWN_WORKLOAD)
+            if not self._workloads and (is_due or not self.sweep.has_shots):
                 self._workloads.extend(filter(None, [next(self._drawn, None)]))
-            if shot:
+            if not (is_due and self._workloads) and (shot := self.sweep.next_shot()):
+                self._shots += 1
                 return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off, lot=_lot(shot))
         if not self._workloads:
             return None
+        self._shots, self._recorded = 0, self._recorded + 1
         trial = Trial(self._workloads.popleft(), record=True, avoidable=False)
         self._recordings[trial] = None
         return trial

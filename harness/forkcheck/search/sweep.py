@@ -84,24 +84,32 @@ class Sweep:
 
         kill, hold = fault("aimed-kill", Signal(_KILL)), fault("aimed-hold", _HOLD)
         if role == "worker":
-            yield (0 if point.syscall in _BLOCKING else 1), (kill,)
+            mid_message = point.syscall in ("read", "write") and phase in ("receiving", "replying")
+            yield (-2 if mid_message else 0 if point.syscall in _BLOCKING else 1), (kill,)
         elif role == "owner" or self._campaign.contract.survives_helper_death:
             yield 2, (kill,)
         if point.side == "during":
             return
         if role != "worker" and among_workers:
-            yield 1, (hold, fault("aimed-kill", Signal(_KILL), "workers"))
+            yield (-1 if point.syscall == "write" else 1), (hold, fault("aimed-kill", Signal(_KILL), "workers"))
         yield 2, (hold,)
         if point.side == "after":
             return
         for error in _ERRORS.get(point.syscall, ()):
             yield -1, (fault("aimed-fail", Fail(error)),)
         if role != "owner":
-            yield (0 if phase == "starting" else 3), (hold, fault("aimed-kill", Signal(_KILL), "owner"))
+            yield (
+                ((-1 if role == "worker" else 0) if phase == "starting" else 3),
+                (hold, fault("aimed-kill", Signal(_KILL), "owner")),
+            )
         if point.syscall in _BLOCKING:
             yield 1, (fault("aimed-signal", Signal(_HANDLED)),)
         if role == "worker":
             yield 3, (fault("aimed-signal", Signal(_TERM)),)
+
+    @property
+    def has_shots(self) -> bool:
+        return bool(self._shots)
 
     def next_shot(self) -> Shot | None:
         return heapq.heappop(self._shots) if self._shots else None

@@ -11,6 +11,7 @@ import os
 
 from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import OWNER, Cut, Orphans, Stall
+from forkcheck.model.plan import Flow
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.saboteur import Saboteur
 from forkcheck.supervisor.scene import Scene
@@ -46,6 +47,9 @@ class Watchdog:
         self._idle_ns = 0
         self._extension: float | None = None
         self._stop_noted = False
+        self._runs_users_code = scene.plan.program or any(
+            isinstance(step, Flow) and step.job for step in scene.plan.steps
+        )
         self._orphaned: float | None = None
 
     @property
@@ -95,7 +99,7 @@ class Watchdog:
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
             and not any(waits.may_have_timer(process.pid) for process in scene.present.values())
-            and not (scene.plan.program and self._program_may_be_woken())
+            and not (self._runs_users_code and self._may_be_woken())
             and self._sample() == self._schedules
             and not scene.journal.has_unread
         )
@@ -104,7 +108,7 @@ class Watchdog:
     def _is_stopping(self) -> bool:
         return bool(self._scene.plan.program and self._scene.step)
 
-    def _program_may_be_woken(self) -> bool:
+    def _may_be_woken(self) -> bool:
         """An idle daemon is not hung: it waits for input, or for the signal to stop."""
         scene, program = self._scene, self._scene.plan.program
         if program and not self._is_stopping and not scene.owner_exited:
