@@ -1,4 +1,7 @@
 import json
+import socketserver
+import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -31,7 +34,7 @@ class Plain(ExecutorAdapter):
         return self.pool.submit(function, argument)
 """
 JOB = """
-import os, time
+import os, socket, time
 
 def nap(number):
     time.sleep(0.03)
@@ -46,6 +49,11 @@ def unpicklable(number):
 
 def exits(number):
     os._exit(1)
+
+def ask(number):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect("server")
+        return connection.recv(1)
 
 def shy(number):
     assert os.getpid() == IMPORTER
@@ -129,6 +137,21 @@ def test_a_job_is_measured_against_one_process(measure, cli):
     assert results["rows"][0]["measures"]["seconds"]["median"] >= 8 * 0.03
     assert set(Path("seen").read_text().split()) == set("01234567")
     assert cli("report", "out", "--out", "copy").stdout.splitlines()[-1] == lines[-1]
+
+
+class Slow(socketserver.BaseRequestHandler):
+    def handle(self):
+        time.sleep(0.1)
+
+
+def test_a_job_that_waits_for_a_server_is_not_taken_for_a_deadlock(measure):
+    with socketserver.UnixStreamServer("server", Slow) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            summary, _ = measure(task="job.py:ask", inputs="job.py:items", pools=["forkpool"])
+        finally:
+            server.shutdown()
+    assert summary.verdict == "pass"
 
 
 def test_a_job_that_raises_only_in_pools_is_no_pass_and_no_finding(measure):

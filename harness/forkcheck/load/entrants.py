@@ -10,7 +10,7 @@ from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import Experiment
 from forkcheck.model.settings import Settings
-from forkcheck.search.probe import probe, target_of
+from forkcheck.search.probe import import_folders, probe, target_of
 from forkcheck.supervisor.client import Supervisor
 
 _NOT_INSTALLED = "has no module"
@@ -31,7 +31,7 @@ def enter(
 ) -> tuple[dict[str, Entrant], list[str]]:
     """Also returns a note on each pool that is left out. Unless told to `insist`, it leaves out a missing library."""
     python = given.python or project.python
-    targets = {pool: target_of(pool, python) for pool in experiment.pools}
+    targets = {pool: target_of(pool, python, import_folders()) for pool in experiment.pools}
     supervisors = {pool: exits.enter_context(Supervisor(target)) for pool, target in targets.items()}
     entrants, missing, notes = {}, [], []
     for pool, supervisor in supervisors.items():

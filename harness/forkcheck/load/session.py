@@ -30,6 +30,7 @@ from forkcheck.report.folder import Folder
 from forkcheck.report.merge import joint_subject
 from forkcheck.report.story import counted
 from forkcheck.search.ledger import Ledger
+from forkcheck.search.probe import import_folders
 from forkcheck.search.progress import Outcome, Progress
 
 _DEFAULT = "workers"
@@ -62,7 +63,8 @@ def load(given: Request, progress: Progress) -> Outcome:
     with ExitStack() as exits:
         entrants, absences = enter(experiment, given, project, exits, insist=bool(given.pools))
         subject = joint_subject([entrant.subject for entrant in entrants.values()])
-        ledger, folder = Ledger("load", subject, None, began), Folder(given.out or project.out, subject.pool, python)
+        ledger = Ledger("load", subject, None, began)
+        folder = Folder(given.out or project.out, subject.pool, python, folders=import_folders())
         serial = {SERIAL: serial_entrant(python, exits)} if source else {}
         bench = Bench(serial | entrants, ledger, folder, progress, began + experiment.time)
         bench.rounds_due = FEWEST_REPEATS if saved else 1
