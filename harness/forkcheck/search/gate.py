@@ -1,10 +1,14 @@
 """The search as a gate runs it: only its shard's plans, and with the failures that the baseline accepts set aside."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
+from msgspec.structs import replace
+
+from forkcheck.model.plan import Plan, Submit
 from forkcheck.model.settings import Shard
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.report.folder import Folder
@@ -19,6 +23,7 @@ from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
 
+_BACKLOG_TASKS, _BACKLOG_SECONDS = 200, 5
 _THOROUGH_SECONDS = 30
 """For refining, where time is ample. A finding that is not shrunk hides its like, and matches on no other seed."""
 
@@ -113,6 +118,9 @@ class Gate(Engine):
         super().__init__(sources, ledger, sieve, deadline, runs)
         self._sieve = sieve
         self._shard = shard
+        self.trims = False
+        """Whether to cut down a backlog that the pool is too slow for, which could take it many minutes."""
+        self._most_tasks = math.inf
         self._refining_seconds = max(self._refining_seconds, min(_THOROUGH_SECONDS, (deadline - time.monotonic()) / 20))
 
     def _take(self) -> tuple[Drawn, Trial] | None:
@@ -127,12 +135,24 @@ class Gate(Engine):
 
     def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
         def run(order: Order) -> Result:
-            result = supervisor.run(order)
-            for name in result.findings:
+            result = self._run_trimmed(supervisor, source, trial, order)
+            for name in result.findings if self._sieve.baseline else ():
                 self._examine(Failure(source.campaign, trial.plan, name, result), supervisor.run)
             return result
 
-        return super()._run(cast(Supervisor, _Examiner(run)) if self._sieve.baseline else supervisor, source, trial)
+        return super()._run(cast(Supervisor, _Examiner(run)), source, trial)
+
+    def _run_trimmed(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:
+        """Faults are anchored to tasks, so only a plan with none can be cut down."""
+        while self.trims and not trial.plan.faults and trial.plan.task_count > _BACKLOG_TASKS:
+            trial.plan = _trimmed(trial.plan, self._most_tasks)
+            result = supervisor.run(replace(order, plan=trial.plan, share_seconds=_BACKLOG_SECONDS))
+            if result.doubt != "out of time" or result.breaches or time.monotonic() > self._deadline:
+                return result
+            with self._changed:
+                self._ledger.add(source.campaign.scenario.name, result)
+                self._most_tasks = min(self._most_tasks, max(trial.plan.task_count // 4, _BACKLOG_TASKS / 2))
+        return supervisor.run(replace(order, plan=trial.plan))
 
     def _examine(self, failure: Failure, run: Run) -> None:
         with self._changed:
@@ -146,9 +166,9 @@ class Gate(Engine):
 
     def _refine(self, supervisor: Supervisor, case: Case) -> list[Case]:
         """A large plan may fail at a site of its own, and shrink to an accepted finding all the same."""
-        first = case.failure
+        first, is_new = case.failure, case.refining
         further = super()._refine(supervisor, case)
-        known = self._explanation(case.failure, supervisor.run) if case.failure is not first else None
+        known = self._explanation(case.failure, supervisor.run) if is_new and case.failure is not first else None
         with self._changed:
             if not known or case not in self._sieve.cases:
                 return further
@@ -160,3 +180,11 @@ class Gate(Engine):
                 self._examine(failure, supervisor.run)
         with self._changed:
             return further + self._open_cases(left)
+
+
+def _trimmed(plan: Plan, most_tasks: float) -> Plan:
+    share = min(most_tasks / plan.task_count, 1)
+    steps = (
+        replace(step, count=math.ceil(share * step.count)) if isinstance(step, Submit) else step for step in plan.steps
+    )
+    return replace(plan, steps=tuple(steps))

@@ -85,7 +85,11 @@ def search(
         try:
             progress.started(ledger.summary, deadline - time.monotonic(), runs)
             retry_all(baseline, supervisors[0].run, campaigns[0], deadline)
-            Gate(sources, ledger, findings, deadline, runs, shard).search(supervisors, progress.advanced, most_jobs)
+            gate = Gate(sources, ledger, findings, deadline, runs, shard)
+            # A scenario that the user picked or wrote is run at its full size.
+            is_stock = among or not (given.scenarios or project.scenarios)
+            gate.trims = bool(runs and is_stock and built_in().keys() >= set(names))
+            gate.search(supervisors, progress.advanced, most_jobs)
         except KeyboardInterrupt:
             reasons.append("the search was interrupted")
             progress.interrupted()

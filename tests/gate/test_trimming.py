@@ -1,0 +1,24 @@
+from forkcheck import api
+from forkcheck.search import gate
+
+SLOW = """
+import time
+import forkpool
+
+class Pool:
+    def __init__(self, workers):
+        self.pool = forkpool.Pool(workers)
+        self.shutdown = self.pool.shutdown
+
+    def submit(self, *arguments):
+        time.sleep(0.002)
+        return self.pool.submit(*arguments)
+"""
+
+
+def test_a_gate_cuts_down_a_backlog_that_is_too_slow_and_says_so(project, monkeypatch):
+    monkeypatch.setattr(gate, "_BACKLOG_SECONDS", 1)
+    project.write("flawed.py", SLOW)
+    summary = api._check(None, "backlog", __name__, ["backlog"], {"runs": 2, "out": "out"})
+    assert summary.runs == 2
+    assert summary.doubts["out of time"] >= 1
