@@ -54,12 +54,16 @@ def hold_and_kill(target, *point):
     return [aim(HOLD, *point), aim(KILL, *point, target=target)]
 
 
+def killed_replying(side, nth):
+    return recovering(1, Submit(2), faults=[aim(KILL, Anchor("task-end", 1), side, "write", nth)])
+
+
 def owner_dies_at_setup(nth):
     return plan(1, Submit(), Collect(), faults=hold_and_kill("owner", BIRTH, "before", "setup", nth, FIRST_WORKER))
 
 
-QUEUE_UP = aim(HOLD, BIRTH, "before", "fork", 1, MANAGER)
-"""Lets the caller submit all its tasks before the first is sent."""
+QUEUE_UP = aim(HOLD, BIRTH, "before", "write", 1, MANAGER)
+"""Lets the caller submit all its tasks before the first is sent. A hold at the fork would keep the GIL."""
 CRASH = Task("sigkill")
 
 MEETING = plan(3, Meet(), Shutdown())
@@ -77,7 +81,8 @@ FAILED_FORK = recovering(2, Submit(5), faults=[QUEUE_UP, aim(Fail("EAGAIN"), BIR
 BROKEN_PIPE = recovering(
     2, Meet(), Submit(5), faults=hold_and_kill("workers", Anchor("call", 2), "before", "write", 1, MANAGER)
 )
-HALF_REPLY = recovering(1, Submit(2), faults=[aim(KILL, Anchor("task-end", 1), "before", "write", 2)])
+HALF_REPLY = killed_replying("before", 2)
+DEATH_AT_START = recovering(1, Submit(), faults=[aim(KILL, BIRTH, "before", "setup", 1, FIRST_WORKER)])
 
 
 class Case(NamedTuple):
@@ -104,13 +109,17 @@ CASES = {
     "EarlyReplacement": Case(BURST, "3 workers are alive .* in a pool of 2", "resident.py:Replenishing"),
     "UncountsFailedFork": Case(FAILED_FORK, "3 workers are alive .* in a pool of 2"),
     "UncountsTwice": Case(BROKEN_PIPE, "3 workers are alive .* in a pool of 2"),
-    "ReapsTooSoon": Case(MEETING, "exited with 0 .* has not reaped it when the waiting shutdown returns"),
+    "ReapsTooSoon": Case(
+        plan(1, Meet(), Shutdown(), Settle(), faults=[aim(HOLD, Anchor("call", 2), "before", "exit", 1, FIRST_WORKER)]),
+        "Worker 1 .* the owner (does not reap|has not reaped) it",
+    ),
     "ForgetsOnBrokenPipe": Case(BROKEN_PIPE, ZOMBIE),
     "ForgetsOnHalfReply": Case(HALF_REPLY, ZOMBIE),
     "SkipsTheDeadAtShutdown": Case(
         plan(1, Meet(), Shutdown(), faults=hold_and_kill("workers", Anchor("call", 2), "after", "read", 1, MANAGER)),
         "died of SIGKILL .* has not reaped it when the waiting shutdown returns",
     ),
+    "KillsMissingGroup": Case(DEATH_AT_START, ZOMBIE),
     "PoliteDeathSignal": Case(plan(1, Submit(), Collect(), handlers=(TERM,)), "exited with 0 .* outlived by 1 process"),
     "LateDeathSignal": Case(owner_dies_at_setup(1), ORPHAN),
     "LooksBeforeAsking": Case(owner_dies_at_setup(2), ORPHAN),
@@ -140,7 +149,7 @@ CASES = {
     "SharedReplyLock": Case(HALF_REPLY, rf"(?s){UNANSWERED}.*worker 2, main thread .*synchronize\.py"),
     "HoldsBothEnds": Case(HALF_REPLY, rf"(?s){UNANSWERED}.*owner, thread 1 .* in read_some"),
     "WaitsForGreeting": Case(
-        recovering(1, Submit(), faults=[aim(KILL, BIRTH, "before", "setup", 1, FIRST_WORKER)]),
+        DEATH_AT_START,
         rf"(?s){UNANSWERED}.*owner, thread 1 .* in fork",
     ),
     "ShortWrite": Case(
@@ -173,8 +182,13 @@ CASES = {
         "resident.py:Replenishing",
     ),
     "BuriesTwice": Case(BROKEN_PIPE, UNANSWERED),
+    "LockedHeartbeat": Case(killed_replying("before", 1), rf"(?s){UNANSWERED}.*synchronize\.py"),
+    "TrustsHeader": Case(HALF_REPLY, UNANSWERED),
+    "FailsFinishedTask": Case(killed_replying("after", 2), UNANSWERED),
     "AwaitsEachReply": Case(MEETING, "Of 3 tasks that wait for each other, 1 ran at once in an idle pool"),
-    "OneTaskForEachRing": Case(MEETING, "Of 3 tasks that wait for each other, [12] ran at once in an idle pool"),
+    "OneTaskForEachRing": Case(
+        plan(12, Meet(), Shutdown()), r"Of 12 tasks that wait for each other, \d+ ran at once in an idle pool"
+    ),
     "NeverReplaces": Case(CRASHING, SHRUNKEN),
     "ShrinksOnFailedFork": Case(FAILED_FORK, SHRUNKEN),
     "ShrinksOnBrokenPipe": Case(BROKEN_PIPE, SHRUNKEN),
@@ -264,7 +278,7 @@ def test_benchmark_times_both_sides(workdir):
     script = FOLDER.with_name("benchmarks") / "races.py"
     command = [sys.executable, script, "OffByOne", "--baseline", "all", "--cap", "120", "--jobs", "1"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert re.search(r"\| max_workers.py:OffByOne \| max-workers \|  \| [\d.]+ \| [\d.]+ \|", printed)
+    assert re.search(r"\| max_workers.py:OffByOne \| max-workers \|  \| [\d.]+ \| [\d.]+ \(\d+\) \|", printed)
 
 
 def test_catalogue_is_whole_and_balanced():

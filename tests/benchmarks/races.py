@@ -64,8 +64,8 @@ def time_search(specimen: Specimen, seed: int, cap: float) -> float:
     return stopwatch.seconds
 
 
-def time_baseline(specimen: Specimen, seed: int, cap: float) -> float:
-    return races_baseline.seconds_to_find(specimen.pool, specimen.invariant, seed, cap)
+def time_baseline(specimen: Specimen, seed: int, cap: float) -> races_baseline.Effort:
+    return races_baseline.find(specimen.pool, specimen.invariant, seed, cap)
 
 
 def findings_of(specimen: Specimen, seed: int, cap: float) -> list[Finding]:
@@ -97,16 +97,22 @@ def report_times(runner: ProcessPoolExecutor, specimens: list[Specimen], options
         ours = [runner.submit(time_search, specimen, seed, cap) for seed in options.seeds]
         plain = [runner.submit(time_baseline, specimen, seed, cap) for seed in options.seeds if wanted]
         measured.append((specimen, ours, plain))
-    row("specimen", "invariant", "race", "forkcheck, s", "baseline, s")
+    row("specimen", "invariant", "race", "forkcheck, s", "baseline, s (runs)")
     row(*["---"] * 5)
     for specimen, ours, plain in measured:
-        cells = (", ".join(shown(each.result(), cap) for each in side) for side in (ours, plain))
-        row(specimen.name, specimen.invariant, specimen.race, *cells)
+        left = ", ".join(shown(each.result(), cap) for each in ours)
+        right = ", ".join(f"{shown(each.result().seconds, cap)} ({each.result().runs})" for each in plain)
+        row(specimen.name, specimen.invariant, specimen.race, left, right)
     times = [each.result() for _, ours, _ in measured for each in ours]
     found = [seconds for seconds in times if seconds <= cap]
     print(f"\n- found in {len(found)} of {len(times)} searches; median {shown(statistics.median_low(times), cap)} s")
     races = [(ours, plain) for specimen, ours, plain in measured if specimen.race]
-    pairs = [(a.result(), b.result()) for ours, plain in races if plain for a, b in zip(ours, plain, strict=True)]
+    pairs = [
+        (one.result(), other.result().seconds)
+        for ours, plain in races
+        if plain
+        for one, other in zip(ours, plain, strict=True)
+    ]
     compare("races that the baseline was run on", pairs, cap)
     if pairs:
         beyond = [(each.result(), math.inf) for ours, plain in races if not plain for each in ours]

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 import psutil
 
@@ -21,24 +22,32 @@ _OWNER_SHARE = 0.25
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def seconds_to_find(pool: str, invariant: str, seed: int, cap: float) -> float:
+class Effort(NamedTuple):
+    """`seconds` is infinite if the time ran out."""
+
+    seconds: float
+    runs: int
+
+
+def find(pool: str, invariant: str, seed: int, cap: float) -> Effort:
     """Call it in a process of its own, which adopts the orphans and ends all its children after each run."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     # One lucky first kill must not serve every specimen.
     random, began = Random(f"{seed}/{os.path.basename(pool)}"), time.monotonic()
     # Kills are spread over the length of a run, which is learnt from the runs so far.
-    length = 0.02
+    length, runs = 0.02, 0
     while time.monotonic() - began < cap:
+        runs += 1
         with tempfile.TemporaryDirectory() as folder:
             try:
                 broken, seconds = _run(pool, folder, random, random.uniform(0, length))
             finally:
                 _clean_up()
-        if invariant in broken:
-            return elapsed if (elapsed := time.monotonic() - began) <= cap else math.inf
+        if invariant in broken and (elapsed := time.monotonic() - began) <= cap:
+            return Effort(elapsed, runs)
         if seconds and not broken:
             length += (seconds - length) / 4
-    return math.inf
+    return Effort(math.inf, runs)
 
 
 def _run(pool: str, folder: str, random: Random, kill_after: float) -> tuple[set[str], float | None]:

@@ -7,9 +7,10 @@ import os
 import pickle
 import signal
 import socket
+from contextlib import suppress
 from typing import Any
 
-from channel import Channel
+from channel import HEADER, Channel
 from jobs import Job
 from resident import Replenishing, Resident, Worker
 
@@ -149,3 +150,48 @@ class BuriesTwice(Resident):
 
     def send_failed(self, worker: Worker) -> None:
         self.reap(worker)
+
+
+class LockedHeartbeat(Resident):
+    """Workers send a heartbeat under one lock, which is held for a single write that cannot block."""
+
+    def prepare(self) -> None:
+        self.heartbeats = socket.socketpair()
+        self.heartbeat_lock = multiprocessing.get_context("fork").Lock()
+
+    def reply(self, channel: Channel, reply: bytes) -> None:
+        with self.heartbeat_lock, suppress(BlockingIOError):
+            self.heartbeats[1].send(b"!", socket.MSG_DONTWAIT)
+        super().reply(channel, reply)
+
+
+class _Tagged(Channel):
+    def send(self, message: bytes) -> None:
+        self.write(b"M")
+        super().send(message)
+
+    def receive(self) -> bytes:
+        self.read(1)
+        (size,) = HEADER.unpack(self.read_some(HEADER.size))
+        return self.read(size)
+
+
+class TrustsHeader(Resident):
+    """Expects a length after each tag, so a death between those two writes ends the manager with a `struct.error`."""
+
+    channel_class = _Tagged
+
+
+class FailsFinishedTask(Resident):
+    """A worker has its task until it asks for more. If it dies just before that, a future is settled twice."""
+
+    def reply(self, channel: Channel, reply: bytes) -> None:
+        super().reply(channel, reply)
+        channel.write(b"?")
+
+    def hear(self, worker: Worker) -> None:
+        job = worker.job
+        super().hear(worker)
+        if worker in self.workers and not worker.channel.read_some(1):
+            worker.job = job
+            self.bury(worker)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import signal
 from contextlib import suppress
 
-from channel import Truncated
+from channel import Channel, Truncated
 from jobs import WorkerLost
 from resident import Resident, Worker
 
@@ -44,3 +45,16 @@ class SkipsTheDeadAtShutdown(Resident):
         with suppress(OSError):
             worker.channel.write(b"\0")
             super().dismiss(worker)
+
+
+class KillsMissingGroup(Resident):
+    """Ends a worker's process group and then waits, but not if the worker died before it had made the group."""
+
+    def set_up(self, channel: Channel) -> None:
+        os.setpgid(0, 0)
+        super().set_up(channel)
+
+    def reap(self, worker: Worker) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(worker.pid, signal.SIGKILL)
+            super().reap(worker)
