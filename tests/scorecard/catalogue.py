@@ -65,7 +65,7 @@ class Entry(Record):
 
 
 class Card(Record, omit_defaults=False):
-    """What one search found."""
+    """What one search found. `left_out` counts the findings that rest on a time limit and did not replay."""
 
     title: str
     seed: int
@@ -74,6 +74,7 @@ class Card(Record, omit_defaults=False):
     runs: int
     verdicts: dict[Invariant, Status]
     findings: list[Entry]
+    left_out: int
     format: int = 1
 
 

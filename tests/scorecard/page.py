@@ -18,6 +18,7 @@ method and its limits. `tox -e scorecard` writes this page.
 | pass | the search exercised the invariant, and found nothing |
 | **broken** | a finding breaks something that the pool's documentation promises |
 | unpromised | the invariant fails, but only where the pool has promised nothing |
+| with another | it failed only as a side effect of another finding, or in a run that did not replay |
 | - | the search did not exercise it conclusively |
 """
 _LATER = {"pass": "passes", "fail": "fails", "inconclusive": "inconclusive", "": "not tried"}
@@ -45,7 +46,9 @@ def _overview(catalogue: Catalogue, subject: Subject, card: Card) -> list[str]:
         promises = (catalogue.promise_broken_by(subject.pool, entry) for entry in own)
         if any(promise and invariant in promise.invariants for promise in promises):
             return "**broken**"
-        return {"pass": "pass", "fail": "unpromised"}.get(card.verdicts[invariant], "-")
+        if own:
+            return "unpromised"
+        return {"pass": "pass", "fail": "with another"}.get(card.verdicts[invariant], "-")
 
     anchor = re.sub(r"[^\w -]", "", card.title.lower()).replace(" ", "-")
     return [f"[{card.title}](#{anchor})", str(card.runs), *map(mark, INVARIANTS)]
@@ -85,18 +88,20 @@ def _findings(catalogue: Catalogue, subject: Subject, card: Card) -> list[str]:
     rows = []
     for entry in card.findings:
         promise = catalogue.promise_broken_by(subject.pool, entry)
-        cells = [
-            _link(subject.name, entry),
-            f"**{promise.name}**" if promise else "none",
-            _plain("; ".join(entry.steps)),
-            _plain(entry.symptom),
-            f"{entry.failed} of {entry.tried}",
-        ]
-        rows.append([*cells, _LATER[entry.later]] if subject.later else cells)
-    heads = ["finding", "promise", "steps", "symptom", "replays", *([f"on {subject.later}"] if subject.later else [])]
+        rows.append(
+            [
+                _link(subject.name, entry),
+                f"**{promise.name}**" if promise else "none",
+                _plain("; ".join(entry.steps)),
+                _plain(entry.symptom),
+                f"{entry.failed} of {entry.tried}",
+            ]
+        )
+    heads = ["finding", "promise", "steps", "symptom", "replays"]
+    left_out = f" Left out, since they did not replay: {card.left_out}." if card.left_out else ""
     return [
         f"## {card.title}\n",
-        f"{card.runs} runs in {card.seconds} s on {card.cores} cores, with seed {card.seed}.\n",
+        f"{card.runs} runs in {card.seconds} s on {card.cores} cores, with seed {card.seed}.{left_out}\n",
         _table(heads, rows) if rows else "No findings.\n",
     ]
 

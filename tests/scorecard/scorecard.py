@@ -38,8 +38,9 @@ def main() -> int:
         if given.resume and (results / name / _CARD).exists():
             continue
         subject = replace(subjects[name], seconds=given.seconds or subjects[name].seconds)
+        known = [bug for bug in catalogue.known if bug.subject == name]
         try:
-            card = search(subject, given.work.resolve(), results / name, given.seed, given.jobs)
+            card = search(subject, known, given.work.resolve(), results / name, given.seed, given.jobs)
         except Unavailable as reason:
             print(f"{name}: skipped: {reason}", file=sys.stderr)
             skipped = True

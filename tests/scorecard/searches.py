@@ -7,24 +7,24 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from catalogue import Card, Entry, Subject
+from catalogue import Card, Entry, Known, Subject
 from environments import Unavailable, python_for
 from msgspec.structs import replace
 
 from forkcheck.model import codec, features
-from forkcheck.model.plan import CRASHES, POISONS, Plan, Shutdown
+from forkcheck.model.plan import CRASHES, POISONS, Plan, Reload, Shutdown
 from forkcheck.model.summary import Finding, Rate, Replay, Summary
 
 _PIPE_BYTES = 65536
+_FEW_RELOADS = 3
 _REPLAYS_AT_ONCE = 4
 """A replay mostly waits."""
-_FEW_REPLAYS = 4
-"""With fewer, the search had no time to tell whether a finding replays."""
 _LEAST_RATE = 0.1
 """A rarer failure takes too many runs to tell that a later version is free of it."""
 
 
-def search(subject: Subject, work: Path, out: Path, seed: int, jobs: int | None) -> Card:
+def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: int, jobs: int | None) -> Card:
+    """`known` are the subject's known bugs. A finding that shows one is replayed on the later version too."""
     python = python_for(subject, work)
     later = python_for(subject.successor(), work) if subject.later else None
     report = work / "searches" / subject.name
@@ -33,36 +33,45 @@ def search(subject: Subject, work: Path, out: Path, seed: int, jobs: int | None)
     summary = _forkcheck(report, python, "run", "--pool", subject.pool, *limits, *contract)
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
-    with ThreadPoolExecutor(_REPLAYS_AT_ONCE) as threads:
-        entries = list(threads.map(lambda finding: _keep(finding, report, out, python, later), summary.findings))
-    verdicts = {name: tally.verdict for name, tally in summary.invariants.items()}
-    cores = len(os.sched_getaffinity(0))
-    return Card(summary.subject.title, seed, subject.seconds, cores, summary.runs, verdicts, entries)
 
-
-def _keep(finding: Finding, report: Path, out: Path, python: Path, later: Path | None) -> Entry:
-    saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="")
-    file, scratch = out / Path(finding.replay).name, report.with_name(f"{report.name}-{Path(finding.replay).stem}")
-    codec.write_json(file, saved)
-    if not saved.replays.failed and saved.replays.tried < _FEW_REPLAYS:
-        again = _forkcheck(scratch, python, "replay", str(file))
-        saved.replays = Rate(again.invariants[finding.invariant].failed, saved.replays.tried + again.runs)
+    def keep(finding: Finding) -> Entry | None:
+        saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="")
+        file, scratch = out / Path(finding.replay).name, report / "replays" / Path(finding.replay).stem
+        if finding.breach.by_waiting or not saved.replays.tried:
+            saved.replays = _confirm(saved, python, scratch)
+        if finding.breach.by_waiting and not saved.replays.failed:
+            return None
         codec.write_json(file, saved)
-    rate = saved.replays
-    verdict = ""
-    if later and rate.failed >= max(_LEAST_RATE * rate.tried, 1):
-        verdict = _forkcheck(scratch, later, "replay", str(file)).verdict
-    return Entry(
-        file.name,
-        finding.invariant,
-        finding.also,
-        finding.steps,
-        finding.breach.text,
-        sorted(traits_of(saved.plan)),
-        rate.failed,
-        rate.tried,
-        verdict,
-    )
+        rate, traits = saved.replays, sorted(traits_of(saved.plan))
+        entry = Entry(
+            file.name,
+            finding.invariant,
+            finding.also,
+            finding.steps,
+            finding.breach.text,
+            traits,
+            rate.failed,
+            rate.tried,
+        )
+        if later and rate.failed >= _LEAST_RATE * rate.tried and any(bug.is_shown_by(entry) for bug in known):
+            entry.later = _forkcheck(scratch, later, "replay", str(file)).verdict
+        return entry
+
+    with ThreadPoolExecutor(_REPLAYS_AT_ONCE) as threads:
+        entries = list(filter(None, threads.map(keep, summary.findings)))
+    verdicts = {name: tally.verdict for name, tally in summary.invariants.items()}
+    cores, left_out = len(os.sched_getaffinity(0)), len(summary.findings) - len(entries)
+    return Card(summary.subject.title, seed, subject.seconds, cores, summary.runs, verdicts, entries, left_out)
+
+
+def _confirm(saved: Replay, python: Path, scratch: Path) -> Rate:
+    """Replays it with full patience, until it fails or has passed about ten times. The search's own replays are hasty."""
+    scratch.parent.mkdir(parents=True, exist_ok=True)
+    codec.write_json(file := scratch.with_suffix(".json"), replace(saved, replays=Rate()))
+    again = _forkcheck(scratch, python, "replay", str(file))
+    if not (failed := again.invariants[saved.invariant].failed):
+        return Rate(0, again.runs)
+    return Rate(saved.replays.failed + failed, saved.replays.tried + again.runs)
 
 
 def traits_of(plan: Plan) -> set[str]:
@@ -75,6 +84,7 @@ def traits_of(plan: Plan) -> set[str]:
         "no-shutdown": not any(isinstance(step, Shutdown) for step in plan.steps),
         "large-argument": any(task.argument_bytes > _PIPE_BYTES for task in tasks),
         "large-result": any(task.result_bytes > _PIPE_BYTES for task in tasks),
+        "burst": any(isinstance(step, Reload) and step.times > _FEW_RELOADS for step in plan.steps),
         "running": any(task.kind in CRASHES for task in tasks),
     }
     phases = {fault.phase for fault in plan.faults if fault.lethal}

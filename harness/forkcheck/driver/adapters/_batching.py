@@ -38,7 +38,9 @@ class MapAdapter(Adapter):
         return handle.result()
 
     def map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterator[object]:
-        for value, error in self.run_map(via, _attempt, [functools.partial(function, item) for item in items], chunk):
+        # The map is read to its end first: the pool may not cope with one that is left half read.
+        calls = [functools.partial(function, item) for item in items]
+        for value, error in list(self.run_map(via, _attempt, calls, chunk)):
             if error:
                 raise error
             yield value
