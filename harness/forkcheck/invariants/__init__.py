@@ -38,13 +38,15 @@ def judge(history: History) -> Result:
     facts = Facts(history)
     verdicts = {name: check(facts) for name, check in CHECKS.items()}
     fired = sorted({event.fault for event in history.all(Fired)})
-    doubt = _doubt(history, fired)
+    doubt, calls = _doubt(history, fired), history.all(Called)
     for name, verdict in verdicts.items():
         spoiled = name == "recovers" and verdict.status != "pass" if doubt == "fault did not fire" else doubt
         unknowable = name in _NEED_TRACING or (name == "exactly-once" and facts.harmed < math.inf)
         if (spoiled or (history.sampled and unknowable and verdict.status == "pass")) and not verdict.breach:
             verdicts[name] = Verdict("inconclusive")
-    return Result(verdicts, _exercised(history, fired), fired, doubt)
+    return Result(
+        verdicts, _exercised(history, fired), fired, doubt, hung_at=calls[-1].step if facts.stall and calls else None
+    )
 
 
 def _doubt(history: History, fired: list[int]) -> Doubt:

@@ -46,7 +46,7 @@ def _too_many(facts: Facts, alive: list[Node], size: int, at: int) -> Breach:
     first_born = children[contract.helpers : contract.helpers + extra]
     could_be_helpers = len(first_born) == extra and all(node in alive and not node.ran_task for node in first_born)
     details = [f"alive: {listing([node.name for node in alive])}"]
-    if idle := [node.name for node in alive if not node.ran_task]:
+    if len(facts.history.started) and (idle := [node.name for node in alive if not node.ran_task]):
         details.append(f"never ran a task: {listing(idle)}")
     return Breach(
         "too many workers",

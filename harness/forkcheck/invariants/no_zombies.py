@@ -12,7 +12,7 @@ def check(facts: Facts) -> Verdict:
     owner = facts.tree.nodes.get(OWNER)
     # Once the owner is dead, it is not the pool that reaps.
     until = math.inf if owner is None or owner.died is None else owner.died
-    reaped = sum(event.at < until and event.process != OWNER for event in facts.history.all(Reaped))
+    reaped = sum(event.at <= until and event.process != OWNER for event in facts.history.all(Reaped))
     return Verdict.of(_breach(facts, zombies) if zombies else None, {"dead children": reaped + len(zombies)})
 
 

@@ -145,10 +145,20 @@ def has_posix_timers(pid: int) -> bool:
         return False
 
 
-def shared_mappings(pid: int) -> list[str]:
-    """The file behind each writable shared mapping. Such a mapping always has a name, if only `/dev/zero`."""
+def shared_mappings(pid: int) -> list[tuple[int, str]]:
+    """The inode and the name behind each writable shared mapping. It always has a name, if only `/dev/zero`."""
     try:
         with open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
-            return [line.split(maxsplit=5)[-1].strip() for line in maps if " rw-s " in line]
+            rows = [line.split(maxsplit=5) for line in maps if " rw-s " in line]
     except OSError:
         return []
+    return [(int(row[4]), row[-1].strip()) for row in rows]
+
+
+def inodes_in_use(pid: int, folder: str) -> set[int]:
+    """Of the files in `folder` that the process has mapped or open."""
+    inodes = {inode for inode, name in shared_mappings(pid) if name.startswith(f"{folder}/")}
+    for path in descriptor_targets(pid):
+        with suppress(OSError):
+            inodes.update([os.stat(path).st_ino] if path.startswith(f"{folder}/") else [])
+    return inodes

@@ -67,6 +67,8 @@ class Result(Data):
     fired: list[int]
     doubt: Doubt = ""
     history: bytes = b""
+    hung_at: int | None = None
+    """The step at which the run stood still for good."""
 
     @property
     def breaches(self) -> dict[Invariant, Breach]:

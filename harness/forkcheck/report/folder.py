@@ -17,6 +17,7 @@ from forkcheck.report import views
 from forkcheck.report.stored import LOAD_FILES, SUMMARY
 
 _REPORTS = Path("reports")
+_ROOM_BYTES = 2**18
 _SAMPLE = "sample.history.json"
 
 
@@ -39,7 +40,9 @@ class Folder:
             if self._is_default:
                 self._make_dated()
             else:
-                tempfile.TemporaryFile(dir=self.path).close()
+                # An earlier report goes only once it is clear that there is room for a new one.
+                with tempfile.TemporaryFile(dir=self.path) as trial:
+                    trial.write(bytes(_ROOM_BYTES))
                 self._clear()
         except OSError as error:
             raise UsageError(f"cannot write a report in {self.path}: {error.strerror}") from None

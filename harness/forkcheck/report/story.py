@@ -69,16 +69,19 @@ def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
     also = [name for name in result.breaches if name not in result.findings and invariant == "no-hang"]
     causes = sorted(features.causes(plan))
     breach = result.breaches[invariant]
-    return Finding(invariant=invariant, also=also, breach=breach, causes=causes, steps=tell(plan), replays=Rate())
+    return Finding(
+        invariant=invariant, also=also, breach=breach, causes=causes, steps=tell(plan, result.hung_at), replays=Rate()
+    )
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def tell(plan: Plan) -> list[str]:
+def tell(plan: Plan, last: int | None = None) -> list[str]:
+    """Up to the `last` step that the run got to."""
     lines = [f"install a handler for {' and '.join(plan.handlers)}"] if plan.handlers else []
-    for position, step in enumerate(plan.steps):
+    for position, step in enumerate(plan.steps[: None if last is None or plan.lives > 1 else last + 1]):
         if isinstance(step, Exit) and plan.lives > 1:
             lines.append(f"drop the pool, and do all this {plan.lives} times")
         lines.append(_step(plan, position))

@@ -25,7 +25,7 @@ def render(summary: Summary, folder: Path) -> str:
 
 def render_finding(summary: Summary, finding: Finding, folder: Path) -> str:
     breach, replays = finding.breach, finding.replays
-    rate = f"replays {replays.failed} of {replays.tried}" if replays.tried else "no time was left to replay it"
+    rate = f"replays {replays.failed} of {replays.tried}" if replays.tried else "not replayed yet"
     lines = [f"FAIL {finding.invariant} · {finding.subject or summary.subject.title} · {rate}", ""]
     lines += [f"  {number}. {step}" for number, step in enumerate(finding.steps, 1)]
     lines += ["", f"  {breach.text}", *(f"    {detail}" for detail in breach.details)]

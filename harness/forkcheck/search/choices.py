@@ -4,6 +4,7 @@ Its default source mixes in constants from whatever modules are loaded, so a see
 Hypothesis backend that draws from a seed alone or, to give the shrinker its start, always takes the largest choice.
 """
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -34,14 +35,19 @@ class _Provider(PrimitiveProvider):
 AVAILABLE_PROVIDERS["forkcheck"] = _Provider
 
 
+@functools.cache
+def _up_to(most: int) -> strategies.SearchStrategy[int]:
+    return strategies.integers(0, most)
+
+
 class Dice:
     """The choices that plans are made of. In each, a smaller choice gives a simpler plan."""
 
-    def __init__(self, data: strategies.DataObject) -> None:
-        self._data = data
+    def __init__(self, draw: strategies.DrawFn) -> None:
+        self._draw = draw
 
     def between(self, low: int, high: int) -> int:
-        return low if low >= high else low + self._data.draw(strategies.integers(0, high - low))
+        return low if low >= high else low + self._draw(_up_to(high - low))
 
     def pick(self, values: Sequence[T]) -> T:
         return values[self.between(0, len(values) - 1)]
@@ -69,7 +75,17 @@ class _Failed(Exception):
     pass
 
 
-def _explore(test: Callable[[strategies.DataObject], None]) -> None:
+def _explore(attempt: Callable[[Dice], bool]) -> None:
+    """`attempt` makes its choices and says whether they fail."""
+
+    @strategies.composite
+    def failures(draw: strategies.DrawFn) -> bool:
+        return attempt(Dice(draw))
+
+    def test(fails: bool) -> None:
+        if fails:
+            raise _Failed
+
     settings = hypothesis.settings(
         backend="forkcheck",
         database=None,
@@ -83,15 +99,14 @@ def _explore(test: Callable[[strategies.DataObject], None]) -> None:
         verbosity=Verbosity.quiet,
     )
     with suppress(Enough, _Failed):
-        settings(hypothesis.given(strategies.data())(test))()
+        settings(hypothesis.given(failures())(test))()
 
 
 def generate(build: Callable[[Dice], T], seeds: Sequence[str]) -> list[T]:
     """One value for each seed, which depends on that seed alone."""
     built: list[T] = []
 
-    def test(data: strategies.DataObject) -> None:
-        dice = Dice(data)
+    def attempt(dice: Dice) -> bool:
         _source.choose = max
         # Hypothesis first tries the simplest value, without asking its backend.
         if dice.keep():
@@ -99,17 +114,13 @@ def generate(build: Callable[[Dice], T], seeds: Sequence[str]) -> list[T]:
             built.append(build(dice))
         if len(built) == len(seeds):
             raise Enough
+        return False
 
-    _explore(test)
+    _explore(attempt)
     return built
 
 
 def minimize(build: Callable[[Dice], T], fails: Callable[[T], bool]) -> None:
     """Shrink from the value that the largest choices give. `fails` must hold for it, and be steady for each value."""
-
-    def test(data: strategies.DataObject) -> None:
-        if fails(build(Dice(data))):
-            raise _Failed
-
     _source.choose = max
-    _explore(test)
+    _explore(lambda dice: fails(build(dice)))

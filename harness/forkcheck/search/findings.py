@@ -111,7 +111,11 @@ class Findings:
             and case.explains(rival)
         ):
             case.failure, finding = rival, case.finding
-            finding.steps, finding.breach, finding.replays = tell(rival.plan), rival.breach, replays
+            finding.steps, finding.breach, finding.replays = (
+                tell(rival.plan, rival.result.hung_at),
+                rival.breach,
+                replays,
+            )
             self._save(case)
 
     def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:

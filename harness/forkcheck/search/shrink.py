@@ -68,21 +68,25 @@ def _reduce(dice: Dice, plan: Plan, pinned_options: Collection[str]) -> Plan | N
     initializer = _or(dice, plan.initializer, "none")
     handlers = tuple(name for name in plan.handlers if dice.keep())
     steps = [_reduce_step(dice, step) for step in plan.steps]
-    faults = [_reduce_fault(dice, fault, steps, kept_steps, workers) for fault in plan.faults]
-    remaining = tuple(fault for fault, kept in zip(faults, kept_faults, strict=True) if kept and fault)
+    kept: list[tuple[int | None, Step]] = []
+    for position in kept_steps:
+        kept.append((position, steps[position]))
+        # A map takes its own results, and so must the plain tasks that stand in for it.
+        if _is_map(plan.steps[position]) and not _is_map(steps[position]):
+            kept.append((None, Collect()))
+    places = [position for position, _ in kept]
+    faults = [_reduce_fault(dice, fault, steps, places, workers) for fault in plan.faults]
+    remaining = tuple(fault for fault, stays in zip(faults, kept_faults, strict=True) if stays and fault)
     try:
         return Plan(
-            workers,
-            tuple(steps[position] for position in kept_steps),
-            remaining,
-            options,
-            initializer,
-            handlers,
-            lives,
-            plan.program,
+            workers, tuple(step for _, step in kept), remaining, options, initializer, handlers, lives, plan.program
         )
     except ValueError:
         return None
+
+
+def _is_map(step: Step) -> bool:
+    return isinstance(step, Submit) and step.via != "submit"
 
 
 def _reduce_step(dice: Dice, step: Step) -> Step:
@@ -122,7 +126,9 @@ def _reduce_task(dice: Dice, task: Task) -> Task:
     return Task("return", 0, *sizes) if kind == "return" else Task(kind, duration_ms, *sizes, always)
 
 
-def _reduce_fault(dice: Dice, fault: Fault, steps: list[Step], kept_steps: list[int], workers: int) -> Fault | None:
+def _reduce_fault(
+    dice: Dice, fault: Fault, steps: list[Step], kept_steps: list[int | None], workers: int
+) -> Fault | None:
     action, anchor = fault.action, fault.anchor
     if isinstance(action, Storm):
         signals = tuple(name for name in action.signals if dice.keep()) or action.signals[:1]

@@ -4,8 +4,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from typing import Self
+
+from msgspec.structs import replace
 
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
@@ -26,6 +29,8 @@ class Supervisor:
     def __init__(self, target: Target) -> None:
         if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
             raise UsageError("forkcheck runs only on Linux, on x86-64 or aarch64.")
+        # A short name, since the path of a Unix socket in it has a limit.
+        self._scratch = tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(
             [sys.executable, "-c", _BOOT, *sys.path],
             stdin=subprocess.PIPE,
@@ -36,7 +41,7 @@ class Supervisor:
         self.target = target
         self._dismissed = False
         self._subject: Subject | None = None
-        self._send(target)
+        self._send(replace(target, scratch=self._scratch.name))
 
     @property
     def subject(self) -> Subject:
@@ -69,6 +74,7 @@ class Supervisor:
         self.dismiss()
         self._process.stdout.close()
         self._process.wait()
+        self._scratch.cleanup()
 
     def _send(self, message: object) -> None:
         assert self._process.stdin

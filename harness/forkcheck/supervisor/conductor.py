@@ -15,6 +15,7 @@ from forkcheck.model.errors import UsageError
 from forkcheck.model.history import OWNER, Called, Returned
 from forkcheck.model.program import COMMAND
 from forkcheck.supervisor.launch import launch
+from forkcheck.supervisor.protocol import Target
 from forkcheck.supervisor.scene import Scene
 from forkcheck.supervisor.starter import Listener, Marks, Starter
 from forkcheck.supervisor.testimony import WRITES, Testimony
@@ -28,14 +29,15 @@ _CHORE_SECONDS = 600
 
 
 class Conductor(Starter):
-    """`streams` are the user's own input, output and error, which the first run gets. SIGUSR1 asks for the stop."""
+    """The first run gets the target's streams. SIGUSR1 asks for the stop."""
 
-    def __init__(self, streams: Sequence[int], still_wanted: Callable[[], None]) -> None:
+    def __init__(self, target: Target, still_wanted: Callable[[], None]) -> None:
         super().__init__(still_wanted)
         self.subject = Subject(COMMAND, "")
-        self._users_streams = streams
+        self._users_streams: Sequence[int] = target.streams
+        self._scratch = target.scratch
         self._asked_to_stop = False
-        for descriptor in streams:
+        for descriptor in target.streams:
             os.set_inheritable(descriptor, False)
         signal.signal(signal.SIGUSR1, lambda *_: setattr(self, "_asked_to_stop", True))
 
@@ -48,9 +50,7 @@ class Conductor(Starter):
         self._check: Process | None = None
         self._check_due = self._first_worker = math.inf
         self._exits = ExitStack()
-        scratch = self._exits.enter_context(
-            tempfile.TemporaryDirectory(prefix="forkcheck-", ignore_cleanup_errors=True)
-        )
+        scratch = self._exits.enter_context(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
         self._environment = os.environ | {"FORKCHECK_SCRATCH": scratch}
         null, output = self._open(os.devnull, os.O_RDWR), self._open(scene.output.path, os.O_WRONLY | os.O_APPEND)
         self._quiet = (null, output, output)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from forkcheck.model.history import Census, Meeting, Parted, Refused, Waiting
-from forkcheck.supervisor.census import CensusTaker
+from forkcheck.supervisor.census import take_census
 from forkcheck.supervisor.points import Recorder
 from forkcheck.supervisor.saboteur import QUIET_NS, Saboteur
 from forkcheck.supervisor.scene import Scene
@@ -56,7 +56,6 @@ class Calm:
         self._saboteur = saboteur
         self._zombies = zombies
         self._recorder = recorder
-        self._census = CensusTaker(scene)
         self._counted: dict[str, int] = {}
         self._since = 0.0
         self.current: Waiting | None = None
@@ -75,14 +74,14 @@ class Calm:
         elif not self._is_calm():
             return
         if waiting.what == "count":
-            counts = self._census.count()
+            counts = take_census(scene)
             grew = any(count > self._counted.get(what, count) for what, count in counts.items())
             if grew and not frozen and scene.fair_seconds - self._since < scene.contract.zombie_grace:
                 return
             self._counted = counts
             scene.record(Census(scene.now, counts))
         elif scene.plan.lives > 1:
-            self._census.note_segments()
+            scene.note_segments()
         self._saboteur.lapse()
         if self._recorder:
             self._recorder.settled()

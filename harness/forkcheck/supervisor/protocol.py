@@ -16,6 +16,8 @@ class Target(Value, frozen=True):
     pool: str
     python: str = ""
     path: list[str] = []  # noqa: RUF012
+    scratch: str = ""
+    """A folder that both the supervisor and its client remove, so that either may be killed."""
     streams: list[int] = []  # noqa: RUF012
     """For a watched program, the descriptors to give it as input, output and error."""
 

@@ -53,7 +53,8 @@ class Run:
                 self._turn()
                 self._starter.still_wanted()
             scene.history.end = scene.now
-            scene.history.output = scene.history.output or scene.output.text()
+            if not scene.history.first(events.Stall):
+                scene.history.output = scene.output.text()
         finally:
             self._clean_up()
         scene.history.events.sort(key=lambda event: event.at)
@@ -81,6 +82,7 @@ class Run:
     def _clean_up(self) -> None:
         scene = self._scene
         scene.over = True
+        scene.note_segments()
         for process in scene.present.values():
             process.send(signal.SIGKILL)
         while scene.present:
@@ -123,6 +125,10 @@ class Run:
         scene = self._scene
         if process.number is None or scene.over:
             return
+        if process.number == events.OWNER:
+            # The last moment at which a zombie that is gone was reaped by the pool.
+            self._zombies.pending()
+            scene.note_segments()
         scene.record(events.Died(scene.now, process.number))
         allowed = scene.tree.stillborn_allowed(len(scene.history.produced))
         if not scene.plan.program and len(scene.tree.nodes) > allowed and len(scene.tree.stillborn()) > allowed:

@@ -172,6 +172,9 @@ class Saboteur:
     def _strike(self, index: int, victims: list[Process], signal_number: int = 0) -> None:
         scene = self._scene
         scene.record(Fired(scene.now, index, [victim.number for victim in victims if victim.number is not None]))
+        if signal_number == signal.SIGKILL and any(victim.number == OWNER for victim in victims):
+            # A killed process may be gone before we can look at it again.
+            scene.note_segments()
         for victim in victims if signal_number else ():
             victim.send(signal_number)
             if signal_number == signal.SIGKILL:

@@ -9,6 +9,7 @@ from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, History, Or
 from forkcheck.model.plan import Plan
 from forkcheck.model.tree import Tree
 from forkcheck.supervisor.journal import Journal, Output
+from forkcheck.supervisor.litter import Segments
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 
@@ -21,6 +22,7 @@ class Scene:
         self.tree = Tree(self.history)
         self.journal = Journal()
         self.output = Output()
+        self.segments = Segments()
         self.origin = time.monotonic_ns()
         self.now = 0
         self.fair_seconds = 0.0
@@ -84,6 +86,9 @@ class Scene:
     def at_rest(self) -> bool:
         """Whether every thread sleeps just now."""
         return all((stat := procfs.stat_of(thread.tid)) and stat.state == "S" for thread in self.threads())
+
+    def note_segments(self) -> None:
+        self.segments.note(process.pid for process in self.present.values())
 
     def close(self) -> None:
         self.journal.close()

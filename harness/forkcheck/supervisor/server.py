@@ -3,6 +3,7 @@
 import gc
 import resource
 import select
+import shutil
 import signal
 import sys
 from contextlib import ExitStack, suppress
@@ -41,18 +42,15 @@ def _serve(exits: ExitStack) -> None:
 
     if not (first_line := orders.readline()):
         return
+    target = codec.decode(first_line, Target)
+    exits.callback(shutil.rmtree, target.scratch, ignore_errors=True)
     # A pool of many workers needs more descriptors than a mean soft limit allows.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     tracker = Tracer() if ptrace.is_allowed() else Sampler()
     exits.callback(tracker.kill_all)
-    target = codec.decode(first_line, Target)
-    starter = (
-        Conductor(target.streams, still_wanted)
-        if target.pool == COMMAND
-        else Template(tracker, target, exits, still_wanted)
-    )
+    starter = Conductor(target, still_wanted) if target.pool == COMMAND else Template(tracker, target, still_wanted)
     starter.subject.sampled = not tracker.exact
     _reply(Reply(subject=starter.subject))
     gc.freeze()

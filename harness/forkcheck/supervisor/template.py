@@ -4,10 +4,8 @@ import os
 import select
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -17,6 +15,7 @@ from forkcheck.driver.journal import SEEN, UNTRACED
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.supervisor import litter
 from forkcheck.supervisor.intake import Intake
 from forkcheck.supervisor.journal import Output
 from forkcheck.supervisor.protocol import Target
@@ -37,7 +36,7 @@ serve(setup["pool"], int(sys.argv[1]))
 
 
 class Template(Starter):
-    def __init__(self, tracer: Tracker, target: Target, exits: ExitStack, still_wanted: Callable[[], None]) -> None:
+    def __init__(self, tracer: Tracker, target: Target, still_wanted: Callable[[], None]) -> None:
         super().__init__(still_wanted)
         self._tracer = tracer
         self._target = target
@@ -50,15 +49,21 @@ class Template(Starter):
                 stdout=self._output.descriptor,
                 stderr=subprocess.STDOUT,
                 pass_fds=[writing_end],
+                env=os.environ | {"TMPDIR": target.scratch},
                 start_new_session=True,
             )
         except OSError as error:
             raise UsageError(f"cannot run the interpreter {target.python}: {error.strerror}") from None
         os.close(writing_end)
-        self._process = tracer.follow(self._child.pid)
-        first, last = ([], []) if target.python == sys.executable else _lend_packages(exits)
+        try:
+            self._process = tracer.follow(self._child.pid)
+        except PermissionError:
+            # A zombie cannot be seized.
+            raise self._ended_early() from None
+        first, last = ([], []) if target.python == sys.executable else _lend_packages(Path(target.scratch))
         self._send({"pool": target.pool, "first": first + target.path, "last": last})
         self.subject = self._await_subject(answers)
+        self._lasting_files = set(os.listdir(target.scratch))
 
     def start(self, scene: Scene, listener: Listener, marks: Marks) -> None:
         self._scene, self._listener, self._intake = scene, listener, Intake(scene, listener)
@@ -83,7 +88,8 @@ class Template(Starter):
             raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
 
     def finish(self) -> None:
-        """It serves the next run as it is."""
+        self._scene.segments.remove()
+        litter.empty(Path(self._target.scratch), self._lasting_files)
 
     def _send(self, message: object) -> None:
         assert self._child.stdin
@@ -106,19 +112,20 @@ class Template(Starter):
                     raise UsageError(f"importing pool {target.pool} takes more than {_IMPORT_SECONDS} s")
             line = pipe.readline()
         if not line:
-            last_words = "".join(f": {words}" for words in self._output.text().strip().splitlines()[-1:])
-            raise UsageError(
-                f"{target.python} ended while loading pool {target.pool} (it needs Python 3.9+){last_words}"
-            )
+            raise self._ended_early()
         answer = msgspec.json.decode(line)
         if "error" in answer:
             raise UsageError(answer["error"])
         return codec.convert(answer, Subject, f"the adapter of pool {target.pool}")
 
+    def _ended_early(self) -> UsageError:
+        target = self._target
+        last_words = "".join(f": {words}" for words in self._output.text().strip().splitlines()[-1:])
+        return UsageError(f"{target.python} ended while loading pool {target.pool} (it needs Python 3.9+){last_words}")
 
-def _lend_packages(exits: ExitStack) -> tuple[list[str], list[str]]:
+
+def _lend_packages(root: Path) -> tuple[list[str], list[str]]:
     """Let another interpreter import the driver and forkpool, and nothing else of ours that could shadow its own."""
-    root = Path(exits.enter_context(tempfile.TemporaryDirectory(prefix="forkcheck-")))
     first, last = root / "first", root / "last"
     (first / "forkcheck").mkdir(parents=True)
     (first / "forkcheck" / "__init__.py").touch()

@@ -1,0 +1,96 @@
+"""Drawing, sweeping and shrinking."""
+
+import os
+import subprocess
+import sys
+from itertools import islice
+from random import Random
+from typing import get_args
+
+import pytest
+
+import forkcheck
+from forkcheck.model import codec, features
+from forkcheck.model.contract import Subject, Use
+from forkcheck.model.faults import AIMED
+from forkcheck.model.plan import CRASHES, Plan
+from forkcheck.model.scenario import built_in, load_scenario
+from forkcheck.model.summary import Replay
+from forkcheck.report.story import tell
+from forkcheck.search.campaign import Campaign
+from forkcheck.search.plans import plans
+from forkcheck.search.progress import Progress
+from forkcheck.search.shrink import shrink
+
+USES = get_args(Use)
+
+
+def drawn(name, count, offers=USES, seed=1):
+    subject = Subject("any", "", offers=list(offers), options={"size": [1, 2]})
+    return list(islice(plans(Campaign.of(load_scenario(name), subject, []), seed), count))
+
+
+@pytest.mark.parametrize("name", built_in())
+def test_plans_keep_to_their_scenario_and_fire_all_its_faults(name):
+    scenario, sample = load_scenario(name), drawn(name, 96)
+    kinds = set()
+    for plan in sample:
+        assert scenario.workers.low <= plan.workers <= scenario.workers.high
+        assert codec.decode(codec.encode(plan), Plan) == plan
+        assert all(tell(plan))
+        kinds |= {fault.kind for fault in plan.faults}.union(*(batch.kinds & CRASHES for batch in plan.batches))
+    assert kinds >= set(scenario.faults.kinds) - AIMED
+
+
+def test_plans_use_only_what_the_pool_offers():
+    for plan in drawn("calls", 64, offers=()):
+        used = features.causes(plan)
+        assert used.isdisjoint(USES)
+
+
+def test_a_plan_depends_on_its_seed_and_not_on_the_process(tmp_path):
+    script = f"import runpy, sys; from forkcheck.model import codec; sys.stdout.buffer.write(codec.encode(runpy.run_path({__file__!r})['drawn']('chaos', 24)))"  # noqa: E501
+    environment = os.environ | {"PYTHONHASHSEED": "7", "CI": "true"}
+    elsewhere = subprocess.run([sys.executable, "-c", script], capture_output=True, env=environment, cwd=tmp_path)
+    assert elsewhere.stdout == codec.encode(drawn("chaos", 24))
+    assert drawn("chaos", 24) != drawn("chaos", 24, seed=2)
+    assert not list(tmp_path.iterdir())
+
+
+def has_two_workers_and_a_kill(plan):
+    return plan.workers >= 2 and any(fault.kind.startswith("kill") for fault in plan.faults)
+
+
+def test_shrinking_leaves_only_what_the_failure_needs():
+    for plan in islice(filter(has_two_workers_and_a_kill, drawn("chaos", 64)), 4):
+        small = shrink(plan, (), has_two_workers_and_a_kill)
+        assert (small.workers, len(small.faults), len(small.steps), small.options) == (2, 1, 3, {})
+        assert small.task_count <= 1
+
+
+def test_a_failure_that_comes_and_goes_shrinks_without_an_error():
+    luck = Random(1)
+    plan = max(filter(has_two_workers_and_a_kill, drawn("chaos", 64)), key=lambda plan: len(plan.steps))
+    small = shrink(plan, (), lambda plan: has_two_workers_and_a_kill(plan) and luck.random() < 0.3)
+    assert has_two_workers_and_a_kill(small)
+    assert len(codec.encode(small)) < len(codec.encode(plan))
+
+
+def half_results(summary):
+    return [finding for finding in summary.findings if "connection.py in _recv" in finding.breach.site]
+
+
+class UntilReplayed(Progress):
+    def advanced(self, summary):
+        if any(finding.replays.tried for finding in half_results(summary)):
+            raise KeyboardInterrupt
+
+
+def test_a_sweep_finds_and_shrinks_half_a_result_in_futures(workdir):
+    summary, folder = forkcheck.sweep(pool="futures", runs=200, seed=1, jobs=1, progress=UntilReplayed())
+    finding = half_results(summary)[0]
+    plan = codec.read_json(folder / finding.replay, Replay).plan
+    assert plan.task_count <= 2
+    assert [fault.point.syscall for fault in plan.faults] == ["write"]
+    assert forkcheck.replay(folder / finding.replay).summary.verdict == "fail"
+    assert summary.coverage["replying"].known > 0
