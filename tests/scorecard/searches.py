@@ -17,6 +17,8 @@ from forkcheck.model.summary import Finding, Rate, Replay, Summary
 
 _PIPE_BYTES = 65536
 _FEW_RELOADS = 3
+_REPLAY_SECONDS = 600
+_GRACE_SECONDS = 60
 _REPLAYS_AT_ONCE = 4
 """A replay mostly waits."""
 _LEAST_RATE = 0.1
@@ -30,7 +32,7 @@ def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: in
     report = work / "searches" / subject.name
     limits = ["--time", f"{subject.seconds}s", "--seed", str(seed), *(["--jobs", str(jobs)] if jobs else [])]
     contract = [f"--contract={key}={value}" for key, value in subject.contract.items()]
-    summary = _forkcheck(report, python, "run", "--pool", subject.pool, *limits, *contract)
+    summary = _forkcheck(report, python, "run", "--pool", subject.pool, *limits, *contract, seconds=subject.seconds)
     shutil.rmtree(out, ignore_errors=True)
     out.mkdir(parents=True)
 
@@ -65,7 +67,7 @@ def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: in
 
 
 def _confirm(saved: Replay, python: Path, scratch: Path) -> Rate:
-    """Replays it with full patience, until it fails or has passed about ten times. The search's own replays are hasty."""
+    """Replays it until it fails or has passed about ten times. Unlike the search's own replays, these are patient."""
     scratch.parent.mkdir(parents=True, exist_ok=True)
     codec.write_json(file := scratch.with_suffix(".json"), replace(saved, replays=Rate()))
     again = _forkcheck(scratch, python, "replay", str(file))
@@ -91,12 +93,17 @@ def traits_of(plan: Plan) -> set[str]:
     return {*causes, *phases, *(batch.via for batch in plan.batches), *filter(present.__getitem__, present)}
 
 
-def _forkcheck(report: Path, python: Path, *arguments: str) -> Summary:
+def _forkcheck(report: Path, python: Path, *arguments: str, seconds: int = _REPLAY_SECONDS) -> Summary:
     """It runs in a folder of its own, where no project's settings apply."""
     shutil.rmtree(report, ignore_errors=True)
     report.parent.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "forkcheck", *arguments, "--python", str(python), "--out", str(report)]
-    done = subprocess.run(command, cwd=report.parent, capture_output=True, text=True)
+    try:
+        done = subprocess.run(
+            command, cwd=report.parent, capture_output=True, text=True, timeout=seconds + _GRACE_SECONDS
+        )
+    except subprocess.TimeoutExpired as late:
+        raise Unavailable(f"forkcheck {arguments[0]} does not end within {late.timeout:.0f} s") from None
     if not (report / "summary.json").exists():
         raise Unavailable(f"forkcheck {arguments[0]} ends with status {done.returncode}:\n{done.stderr.strip()}")
     return codec.read_json(report / "summary.json", Summary)

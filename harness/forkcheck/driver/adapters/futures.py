@@ -21,7 +21,9 @@ class Futures(ExecutorAdapter):
     offers = ExecutorAdapter.offers | {"initializer", "nested"} | _FORCED
 
     def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
-        context = multiprocessing.get_context(start_method) if start_method else None
+        """A plan means the same on each version of Python, and a fork costs a fraction of the other methods."""
+        usual = "spawn" if options.get("max_tasks_per_child") else "fork"
+        context = multiprocessing.get_context(start_method or usual)
         self.pool = ProcessPoolExecutor(workers, mp_context=context, **options)
 
     def shutdown(self, mode: str) -> None:

@@ -17,7 +17,8 @@ class Multiprocessing(ApplyAdapter):
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "maxtasksperchild": [1, 2]}
     offers = ApplyAdapter.offers | {"initializer"}
 
-    def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
+    def open(self, workers: int, start_method: str = "fork", **options: Any) -> None:
+        """A plan means the same on each version of Python, and a fork costs a fraction of the other methods."""
         self.pool = multiprocessing.get_context(start_method).Pool(workers, **options)
 
 
