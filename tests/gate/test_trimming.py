@@ -1,5 +1,5 @@
-from forkcheck import api
-from forkcheck.search import gate
+import forkcheck
+from forkcheck.search import gate, session
 
 SLOW = """
 import time
@@ -19,6 +19,8 @@ class Pool:
 def test_a_gate_cuts_down_a_backlog_that_is_too_slow_and_says_so(project, monkeypatch):
     monkeypatch.setattr(gate, "_BACKLOG_SECONDS", 1)
     project.write("flawed.py", SLOW)
-    summary = api._check(None, "backlog", __name__, ["backlog"], {"runs": 2, "out": "out"})
+    monkeypatch.setattr(session, "built_in", lambda: {"backlog": None})
+    summary = forkcheck.run(runs=2, seed=0, out="out").summary
+    assert summary.invariants["no-hang"].passed == 2
     assert summary.runs == 2
     assert summary.doubts["out of time"] >= 1
