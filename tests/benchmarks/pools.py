@@ -21,7 +21,7 @@ from contextlib import suppress
 from pools_contestants import CONTESTANTS, Unsupported
 from pools_rows import ROWS, WORKERS, Row
 
-SAMPLE_LIMIT_SECONDS = 10
+SAMPLE_LIMIT_SECONDS = 90  # for a pool that hangs; a million items on a busy machine need most of it
 FAR_BEHIND = 3
 OURS = "forkpool"
 
