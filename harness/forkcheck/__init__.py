@@ -5,14 +5,27 @@ Workers import this package on their way to the driver, and pytest on every star
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from forkcheck.api import HarnessError, UsageError, accept, check, each_scenario, keep, replay, run, sweep, watch
+    from forkcheck.api import accept, check, each_scenario, experiment, keep, replay, run, sweep, watch
+    from forkcheck.model.errors import HarnessError, UsageError
 
-__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep", "watch"]
+__all__ = [
+    "HarnessError",
+    "UsageError",
+    "accept",
+    "check",
+    "each_scenario",
+    "experiment",
+    "keep",
+    "replay",
+    "run",
+    "sweep",
+    "watch",
+]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'forkcheck' has no attribute {name!r}")
-    from forkcheck import api
+    from importlib import import_module
 
-    return getattr(api, name)
+    return getattr(import_module("forkcheck.model.errors" if name.endswith("Error") else "forkcheck.api"), name)

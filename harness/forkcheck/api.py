@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.errors import UsageError
 from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings, nearby, project_root
@@ -22,8 +22,6 @@ from forkcheck.search.session import search
 
 if TYPE_CHECKING:
     from forkcheck.search.keeping import Changes
-
-__all__ = ["HarnessError", "UsageError", "accept", "check", "each_scenario", "keep", "replay", "run", "sweep", "watch"]
 
 PathLike = str | os.PathLike[str]
 Pool = str | Callable[..., Any]
@@ -59,6 +57,13 @@ def watch(command: Sequence[str], *, progress: Progress | None = None, **setting
     from forkcheck.watching import session
 
     return session.watch(command, progress or Progress(), settings)
+
+
+def experiment(name: PathLike | None = None, *, progress: Progress | None = None, **settings: Any) -> Outcome:
+    """Measure pools under load. The keywords are the options of `forkcheck load`."""
+    from forkcheck.load.session import Request, load
+
+    return load(Request.of("wrong option", experiment=name, **settings), progress or Progress())
 
 
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:

@@ -11,16 +11,19 @@ import pytest
 
 import forkcheck
 from forkcheck.model import codec, features
-from forkcheck.model.contract import Subject, Use
+from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.faults import AIMED
-from forkcheck.model.plan import CRASHES, Plan
+from forkcheck.model.plan import CRASHES, Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.model.summary import Replay
 from forkcheck.report.story import tell
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.plans import plans
+from forkcheck.search.probe import target_of
 from forkcheck.search.progress import Progress
 from forkcheck.search.shrink import shrink
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.protocol import Order, latest_end
 
 USES = get_args(Use)
 
@@ -94,3 +97,13 @@ def test_a_sweep_finds_and_shrinks_half_a_result_in_futures(workdir):
     assert [fault.point.syscall for fault in plan.faults] == ["write"]
     assert forkcheck.replay(folder / finding.replay).summary.verdict == "fail"
     assert summary.coverage["replying"].known > 0
+
+
+def test_a_run_that_is_cut_off_at_once_leaves_nothing_to_the_next():
+    plan = Plan(1, (Open(), Submit(3), Collect(), Shutdown(), Exit()))
+    with Supervisor(target_of("futures", None)) as supervisor:
+        for _ in range(20):
+            assert supervisor.run(Order(plan, Contract(), deadline=0)).doubt == "out of time"
+            result = supervisor.run(Order(plan, Contract(), latest_end(plan)))
+            assert result.verdicts["exactly-once"].exercised == {"outcomes": 3}
+            assert not result.breaches

@@ -24,7 +24,7 @@ from forkcheck.supervisor.starter import Listener, Marks, Starter
 from forkcheck.supervisor.tracking import Process, Tracker
 
 _IMPORT_SECONDS = 120
-_LENT_PACKAGES = ("forkpool", "cloudpickle", "tblib")
+_LENT_PACKAGES = ("forkpool", "cloudpickle")
 # It waits for its first line, so that it is traced before it can start anything.
 _BOOT = """\
 import json, sys

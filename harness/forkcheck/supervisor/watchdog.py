@@ -59,7 +59,7 @@ class Watchdog:
 
     def advance(self) -> None:
         scene = self._scene
-        if scene.now - self._ticked < TICK_NS:
+        if scene.now - self._ticked < TICK_NS or not (scene.tree.nodes or scene.plan.program):
             return
         elapsed, self._ticked = min(scene.now - self._ticked, _LONGEST_TICK_NS), scene.now
         scene.output.trim()

@@ -1,9 +1,10 @@
 """`forkcheck load`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+import forkcheck
 from forkcheck.cli.options import ContractLines, Out, PoolOptions, Python, table_of
 
 
@@ -41,16 +42,15 @@ def command(
 ) -> None:
     """Measure pools under load, or on a job of your own, and recommend one."""
     from forkcheck.cli.display import conclude
-    from forkcheck.load.session import Request, load
     from forkcheck.report.tables import render
     from forkcheck.report.text import printable
 
-    given = {"experiment": experiment, "pools": pool, "task": task, "inputs": inputs, "workers": _counts(workers)}
-    limits = {"repeats": repeats, "time": time, "compare": compare, "tolerance": tolerance}
-    setup = {"python": python, "out": out, "options": table_of(option), "contract": table_of(contract)}
+    given: dict[str, Any] = {"pools": pool, "task": task, "inputs": inputs, "workers": _counts(workers)}
+    limits: dict[str, Any] = {"repeats": repeats, "time": time, "compare": compare, "tolerance": tolerance}
+    setup: dict[str, Any] = {"python": python, "out": out, "options": table_of(option), "contract": table_of(contract)}
     if task and inputs:
         print(printable(f"{task} will run many times on each input, with all its side effects."), flush=True)
-    conclude(lambda progress: load(Request.of("wrong option", **given, **limits, **setup), progress), show=render)
+    conclude(forkcheck.experiment, experiment, show=render, **given, **limits, **setup)
 
 
 def _counts(written: str | None) -> list[int] | None:
