@@ -13,7 +13,7 @@ import forkcheck
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.faults import AIMED
-from forkcheck.model.plan import CRASHES, Collect, Exit, Open, Plan, Shutdown, Submit
+from forkcheck.model.plan import CRASHES, Collect, Exit, Open, Plan, Shutdown, Submit, Task
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.model.summary import Replay
 from forkcheck.report.story import tell
@@ -77,6 +77,13 @@ def test_a_failure_that_comes_and_goes_shrinks_without_an_error():
     small = shrink(plan, (), lambda plan: has_two_workers_and_a_kill(plan) and luck.random() < 0.3)
     assert has_two_workers_and_a_kill(small)
     assert len(codec.encode(small)) < len(codec.encode(plan))
+
+
+def test_shrinking_ends_soon_when_nothing_fails_again():
+    """The plan has a task that it never submits, so no choices give it back as it is."""
+    plan, tried = Plan(2, (Open(), Submit(1, (Task(), Task("raise"))), Exit())), []
+    assert shrink(plan, (), lambda plan: bool(tried.append(plan))) == plan
+    assert 2 < len(tried) < 50
 
 
 def half_results(summary):

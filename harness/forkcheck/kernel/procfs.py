@@ -89,6 +89,10 @@ def schedule_of(tid: int) -> Schedule | None:
     return Schedule(*map(int, fields)) if fields else None
 
 
+def children_of(tid: int) -> list[int]:
+    return [int(pid) for pid in read(tid, "children").split()]
+
+
 def command_of(pid: int) -> str:
     return read(pid, "cmdline").replace(b"\0", b" ").decode(errors="replace").strip()
 

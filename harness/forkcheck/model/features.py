@@ -3,6 +3,9 @@
 from forkcheck.model.faults import Fail, Fault, Hold, Stillbirth
 from forkcheck.model.plan import CRASHES, POISONS, Cancel, Collect, Exit, Plan, Reload, Resize, Shutdown, Step, Submit
 
+AIDS = frozenset({"hold"})
+"""A hold is no cause of its own: it widens a window that is there anyway."""
+
 _PIPE_BYTES = 65536
 
 

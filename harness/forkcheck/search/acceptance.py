@@ -29,8 +29,6 @@ _ROUNDS = 5
 """Whatever its rate, a race fails this often in one plan and never in its like at most one time in 1,000."""
 _RETRY_SECONDS = 10
 _RETRY_SHARE = 0.3
-_AIDS = frozenset({"hold"})
-"""A hold is no cause of its own: it widens a window that is there anyway."""
 
 
 class Known:
@@ -39,7 +37,7 @@ class Known:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.sites = set(entry.sites)
-        self.causes = set(entry.causes) - _AIDS
+        self.causes = set(entry.causes) - features.AIDS
         self.report = Accepted(id=entry.id, pool=entry.pool, invariant=entry.invariant, text=entry.text)
 
     def has_symptom(self, result: Result) -> bool:
@@ -84,7 +82,9 @@ class Known:
         if not self.covers(failure):
             return False
         plan, present = failure.plan, traits(failure)
-        seen = self.causes.union(_AIDS, *(trigger for trigger in self.entry.triggers if present.issuperset(trigger)))
+        seen = self.causes.union(
+            features.AIDS, *(trigger for trigger in self.entry.triggers if present.issuperset(trigger))
+        )
         plainer = without(plan, features.causes(plan) - seen, failure.campaign.options)
         if plainer == plan:
             return True

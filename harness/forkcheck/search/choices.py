@@ -19,6 +19,7 @@ from forkcheck.model.units import Span
 
 T = TypeVar("T")
 
+_SPARE_EXAMPLES = 10
 _source = threading.local()
 
 
@@ -43,11 +44,11 @@ def _up_to(most: int) -> strategies.SearchStrategy[int]:
 class Dice:
     """The choices that plans are made of. In each, a smaller choice gives a simpler plan."""
 
-    def __init__(self, draw: strategies.DrawFn) -> None:
-        self._draw = draw
+    def __init__(self, up_to: Callable[[int], int]) -> None:
+        self._up_to = up_to
 
     def between(self, low: int, high: int) -> int:
-        return low if low >= high else low + self._draw(_up_to(high - low))
+        return low if low >= high else low + self._up_to(high - low)
 
     def pick(self, values: Sequence[T]) -> T:
         return values[self.between(0, len(values) - 1)]
@@ -75,12 +76,12 @@ class _Failed(Exception):
     pass
 
 
-def _explore(attempt: Callable[[Dice], bool]) -> None:
-    """`attempt` makes its choices and says whether they fail."""
+def _explore(attempt: Callable[[Dice], bool], examples: int) -> None:
+    """`attempt` makes its choices and says whether they fail. `examples` bounds the tries before a failure."""
 
     @strategies.composite
     def failures(draw: strategies.DrawFn) -> bool:
-        return attempt(Dice(draw))
+        return attempt(Dice(lambda most: draw(_up_to(most))))
 
     def test(fails: bool) -> None:
         if fails:
@@ -91,7 +92,7 @@ def _explore(attempt: Callable[[Dice], bool]) -> None:
         database=None,
         deadline=None,
         derandomize=True,
-        max_examples=10**6,
+        max_examples=examples + _SPARE_EXAMPLES,
         phases=[Phase.generate, Phase.shrink],
         print_blob=False,
         report_multiple_bugs=False,
@@ -116,11 +117,12 @@ def generate(build: Callable[[Dice], T], seeds: Sequence[str]) -> list[T]:
             raise Enough
         return False
 
-    _explore(attempt)
+    _explore(attempt, len(seeds))
     return built
 
 
 def minimize(build: Callable[[Dice], T], fails: Callable[[T], bool]) -> None:
-    """Shrink from the value that the largest choices give. `fails` must hold for it, and be steady for each value."""
+    """Shrink from the value that the largest choices give, which is taken to fail. `fails` must be steady."""
+    largest = build(Dice(lambda most: most))
     _source.choose = max
-    _explore(lambda dice: fails(build(dice)))
+    _explore(lambda dice: (value := build(dice)) == largest or fails(value), 1)

@@ -33,7 +33,11 @@ class Case:
     def wants_rival(self, failure: Failure) -> bool:
         replays = self.finding.replays
         is_aimed = any(fault.point for fault in failure.plan.faults)
-        return is_aimed and replays.failed < _STEADY_RATE * replays.tried and len(self.rivals) < _MOST_RIVALS
+        is_unsteady = replays.failed < _STEADY_RATE * replays.tried
+        return is_aimed and is_unsteady and self.has_harms_of(failure) and len(self.rivals) < _MOST_RIVALS
+
+    def has_harms_of(self, failure: Failure) -> bool:
+        return features.harms(failure.plan) - features.AIDS <= features.harms(self.failure.plan)
 
     @property
     def causes(self) -> frozenset[str]:
@@ -49,7 +53,7 @@ class Case:
             return self.causes <= features.causes(failure.plan)
         # Nobody knows yet which parts of its plan matter, so any harm in common has to do.
         harms = features.harms(self.failure.plan)
-        return self.refining or not harms or not harms.isdisjoint(features.harms(failure.plan))
+        return self.refining or self.has_harms_of(failure) or not harms.isdisjoint(features.harms(failure.plan))
 
 
 class Findings:
@@ -111,11 +115,8 @@ class Findings:
             and case.explains(rival)
         ):
             case.failure, finding = rival, case.finding
-            finding.steps, finding.breach, finding.replays = (
-                tell(rival.plan, rival.result.hung_at),
-                rival.breach,
-                replays,
-            )
+            finding.steps, finding.breach = tell(rival.plan, rival.result.hung_at), rival.breach
+            finding.causes, finding.replays = sorted(features.causes(rival.plan) - features.AIDS), replays
             self._save(case)
 
     def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:

@@ -34,7 +34,7 @@ def shrink(plan: Plan, pinned_options: Collection[str], fails: Callable[[Plan], 
 
     Each plan is tried once and its answer remembered, so Hypothesis sees a steady test even when the failure is a race.
     """
-    answers = {codec.encode(plan): True}
+    answers: dict[bytes, bool] = {}
     smallest = plan
 
     def steady(candidate: Plan | None) -> bool:

@@ -88,7 +88,7 @@ class Run:
         scene.note_segments()
         for process in scene.present.values():
             process.send(signal.SIGKILL)
-        while scene.present:
+        while scene.present or scene.tracer.has_unseen_child():
             scene.tracer.poll(0.1)
         scene.tracer.poll(0)
         scene.tracer.forget_run()

@@ -129,7 +129,7 @@ class Tracer(Tracker):
         """A child whose fork event never came must be found before it is handed to another parent."""
         if thread.tid == thread.process.pid:
             self.pronounce_dead(thread.process)
-        for child in map(int, procfs.read(thread.tid, "children").split()):
+        for child in procfs.children_of(thread.tid):
             if child not in self.threads and child not in self.stopped:
                 self._birth(child, thread.process)
 

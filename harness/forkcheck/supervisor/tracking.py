@@ -109,11 +109,15 @@ class Tracker(ABC):
                 observer.died(process)
 
     def kill_all(self) -> None:
-        while self.processes:
+        while self.processes or self.has_unseen_child():
             for process in self.processes.values():
                 process.send(signal.SIGKILL)
             self.poll(0.01)
         self.poll(0)
+
+    def has_unseen_child(self) -> bool:
+        """Whether a process whose parent died as it forked is yet to be reported."""
+        return not self.processes.keys() >= set(procfs.children_of(os.getpid()))
 
     def forget_run(self) -> None:
         self.observer = None
