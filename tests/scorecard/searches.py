@@ -44,7 +44,7 @@ def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: in
         if finding.breach.by_waiting and not saved.replays.failed:
             return None
         codec.write_json(file, saved)
-        rate, traits = saved.replays, sorted(traits_of(saved.plan))
+        rate, traits = saved.replays, sorted(traits_of(saved.plan, finding))
         entry = Entry(
             file.name,
             finding.invariant,
@@ -76,21 +76,24 @@ def _confirm(saved: Replay, python: Path, scratch: Path) -> Rate:
     return Rate(saved.replays.failed + failed, saved.replays.tried + again.runs)
 
 
-def traits_of(plan: Plan) -> set[str]:
-    """The words in which pools.toml speaks of a plan."""
+def traits_of(plan: Plan, finding: Finding) -> set[str]:
+    """The words in which pools.toml speaks of a finding."""
+    # Shrinking drops the shutdown wherever it can, so its absence is a harm only if the failure comes at the exit.
+    at_exit = finding.invariant == "no-orphans" or "interpreter's exit" in finding.breach.text
+    places = (f"stuck in {place.rpartition(' ')[2]}" for place in finding.breach.site.split("; ") if ".py in " in place)
     causes = features.causes(plan)
     tasks = [task for batch in plan.batches for task in batch.tasks[: batch.count]]
     present = {
         "bad-pickle": bool(causes & POISONS),
         "failed-call": any(cause.startswith("failed-") for cause in causes),
-        "no-shutdown": not any(isinstance(step, Shutdown) for step in plan.steps),
+        "no-shutdown": at_exit and not any(isinstance(step, Shutdown) for step in plan.steps),
         "large-argument": any(task.argument_bytes > _PIPE_BYTES for task in tasks),
         "large-result": any(task.result_bytes > _PIPE_BYTES for task in tasks),
         "burst": any(isinstance(step, Reload) and step.times > _FEW_RELOADS for step in plan.steps),
         "running": any(task.kind in CRASHES for task in tasks),
     }
     phases = {fault.phase for fault in plan.faults if fault.lethal}
-    return {*causes, *phases, *(batch.via for batch in plan.batches), *filter(present.__getitem__, present)}
+    return {*causes, *phases, *places, *(batch.via for batch in plan.batches), *filter(present.__getitem__, present)}
 
 
 def _forkcheck(report: Path, python: Path, *arguments: str, seconds: int = _REPLAY_SECONDS) -> Summary:

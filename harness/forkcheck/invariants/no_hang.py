@@ -112,7 +112,9 @@ def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
 
 def _site(facts: Facts, stall: Stall, step: Step) -> str:
     """What tells one hang from another: where the pool's own threads are stuck, and whether a task died running."""
-    background = [stack for stack in stall.stacks if stack.process == OWNER and stack.thread]
+    owners = [stack for stack in stall.stacks if stack.process == OWNER]
+    # The main thread waits wherever the plan has got to, so it counts only if the pool has no thread of its own.
+    background = [stack for stack in owners if stack.thread] or (owners if isinstance(step, Shutdown | Exit) else [])
     # Threads that poll are caught at any place, so only the kind of call is left to go by.
     call = "the end" if isinstance(step, Shutdown | Exit) else "the start" if isinstance(step, Open) else "results"
     places = sorted(set(map(_place, background))) if stall.proven else [f"waiting for {call}"]

@@ -89,11 +89,13 @@ class Engine:
                 with self._changed:
                     self._under_way -= 1
                     self._changed.notify_all()
-                    source.spent += 0 if self._by_runs else time.monotonic() - began
                     source.ended(trial, result)
                     self._ledger.add(source.campaign.scenario.name, result)
                     self._hasty |= any(breach.by_waiting for breach in result.breaches.values())
                     cases = self._open_cases(_failures(source, trial, result))
+                    # To wait out a new hang takes seconds, and its source must not lose its turns by that.
+                    if not (self._by_runs or cases):
+                        source.spent += time.monotonic() - began
                 while cases and self._refines:
                     cases += self._refine(supervisor, cases.pop(0))
 

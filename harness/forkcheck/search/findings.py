@@ -34,10 +34,8 @@ class Case:
         replays = self.finding.replays
         is_aimed = any(fault.point for fault in failure.plan.faults)
         is_unsteady = replays.failed < _STEADY_RATE * replays.tried
-        return is_aimed and is_unsteady and self.has_harms_of(failure) and len(self.rivals) < _MOST_RIVALS
-
-    def has_harms_of(self, failure: Failure) -> bool:
-        return features.harms(failure.plan) - features.AIDS <= features.harms(self.failure.plan)
+        is_no_harsher = _harms(failure) <= _harms(self.failure)
+        return is_aimed and is_unsteady and is_no_harsher and len(self.rivals) < _MOST_RIVALS
 
     @property
     def causes(self) -> frozenset[str]:
@@ -52,8 +50,12 @@ class Case:
         if self.finding.shrunk:
             return self.causes <= features.causes(failure.plan)
         # Nobody knows yet which parts of its plan matter, so any harm in common has to do.
-        harms = features.harms(self.failure.plan)
-        return self.refining or self.has_harms_of(failure) or not harms.isdisjoint(features.harms(failure.plan))
+        ours, theirs = _harms(self.failure), _harms(failure)
+        return self.refining or ours == theirs or not ours.isdisjoint(theirs)
+
+
+def _harms(failure: Failure) -> set[str]:
+    return features.harms(failure.plan) - features.AIDS
 
 
 class Findings:
@@ -68,8 +70,7 @@ class Findings:
 
     def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
         alike = [case for case in self.cases if case is not besides and case.has_symptom(failure)]
-        harms = features.harms(failure.plan)
-        kin = [case for case in alike if features.harms(case.failure.plan) == harms]
+        kin = [case for case in alike if _harms(case.failure) == _harms(failure)]
         crowded = kin[-1] if len(kin) >= _MOST_PER_HARM else alike[-1] if len(alike) >= _MOST_PER_SYMPTOM else None
         return next((case for case in sorted(alike, key=lambda case: case.refining) if case.explains(failure)), crowded)
 

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from forkcheck.model.faults import Actor, Anchor, Phase, Point, Role
 from forkcheck.model.history import History, Returned, Syscall
 from forkcheck.model.plan import Exit, Open, Shutdown
@@ -21,8 +23,10 @@ class Spot(NamedTuple):
     phase: Phase
     anchor: Anchor
     point: Point
+    under_way: bool
+    """Whether a task has started by then."""
     among_workers: bool
-    """Whether a task has started by then, and some worker is alive."""
+    """Whether it is under way, and some worker is alive."""
 
 
 def spots_in(history: History) -> list[Spot]:
@@ -50,14 +54,14 @@ def _spots(history: History, node: Node, calls: list[Syscall], first_task: int, 
         is_drivers = node.role == "owner" and not call.thread and not call.own and not history.plan.program
         if is_drivers or call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
             continue
-        among_workers = call.at > first_task and any(
-            each.born < call.at < (each.died or history.end) for each in workers
-        )
+        under_way = call.at > first_task
+        among_workers = under_way and any(each.born < call.at < (each.died or history.end) for each in workers)
         actor = None if call.own else Actor(node.role, call.process, call.thread)
         phase = _phase(history, node, calls, position, first_task)
-        yield Spot(node.role, phase, call.anchor, Point(call.side, call.family, call.nth, actor), among_workers)
+        point = Point(call.side, call.family, call.nth, actor)
+        yield Spot(node.role, phase, call.anchor, point, under_way, among_workers)
         if call.family in _CARRYING and call.result > _PIPE_BYTES:
-            yield Spot(node.role, phase, call.anchor, Point("during", call.family, call.nth, actor), among_workers)
+            yield Spot(node.role, phase, call.anchor, replace(point, side="during"), under_way, among_workers)
 
 
 def _phase(history: History, node: Node, calls: list[Syscall], position: int, first_task: int) -> Phase:

@@ -59,13 +59,16 @@ class Sweep:
         """Take in the points of a recorded run."""
         shuffle = Random(f"{self._seed}/{len(self._points)}")
         kinds = self._campaign.scenario.faults.kinds
+        occasion_of_forks = ("under way", *history.plan.options)
         for spot in spots_in(history):
             progress = _Progress(spot.phase)
             for cost, faults in self._faults_at(spot, history.plan.workers):
                 if all(fault.kind in kinds for fault in faults) and (history.plan.lives == 1 or _may_leak(faults)):
                     point, variety = spot.point, tuple((fault.action, fault.target) for fault in faults)
                     place = (spot.role, spot.phase, point.syscall, point.side, min(point.nth, 2))
-                    likeness = (place, variety, history.plan.lives)
+                    # A replacement is forked by other code than the first workers, and for a reason of its own.
+                    occasion = occasion_of_forks if spot.under_way and point.syscall in _ERRORS else ()
+                    likeness = (place, variety, occasion, history.plan.lives)
                     self._seen[likeness] += 1
                     handlers = {*history.plan.handlers, *({_HANDLED} & set(faults[0].signals))}
                     installed = () if history.plan.program else tuple(sorted(handlers))
@@ -77,7 +80,7 @@ class Sweep:
 
     def _faults_at(self, spot: Spot, workers: int) -> Iterator[tuple[int, tuple[Fault, ...]]]:
         """Each with a cost that puts off the kinds that find less."""
-        role, phase, anchor, point, among_workers = spot
+        role, phase, anchor, point, _, among_workers = spot
 
         def fault(kind: Any, action: Signal | Hold | Fail, target: Any = "here") -> Fault:
             return Fault(kind, phase, action, anchor, point, target=target, count=workers if target == "workers" else 1)
