@@ -86,6 +86,22 @@ def test_a_sound_daemon_names_its_producer_and_survives_faults(watch, fault):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("form", ["pipeline", "supervise"])
+@pytest.mark.parametrize(
+    "search",
+    [
+        ("--fault", "worker-crash", "--fault", "signal-storm", "--time", "1s"),
+        ("--fault", "parent-exit", "--runs", 3),
+        ("--sweep", "--runs", 12),
+    ],
+    ids=["crashes and storms", "killed parent", "sweep"],
+)
+def test_forkpools_services_hold_the_invariants(watch, form, search):
+    service = (sys.executable, EXAMPLES / "service.py", form, 6 if "--sweep" in search else 10**6)
+    done = watch("--max-workers", 3, "--helpers", 2, "--seed", 1, *search, "--", *service)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_daemonising_program_is_followed_with_its_set_up_and_scratch_folder(watch, workdir):
     chores = ("--setup", "echo $FORKCHECK_SCRATCH > where; sleep 500 & echo $! > pid", "--teardown", "touch torn")
     start = f'setsid -f {sys.executable} {DAEMON[1]}; touch "$FORKCHECK_SCRATCH/up"'

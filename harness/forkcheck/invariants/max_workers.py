@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from forkcheck.invariants.facts import Facts, listing, moment
-from forkcheck.model.history import OWNER, Called, Cut
+from forkcheck.model.history import OWNER, Called, Cut, Named, Returned
 from forkcheck.model.tree import Node
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -13,6 +13,10 @@ def check(facts: Facts) -> Verdict:
     workers = [] if program and not program.bounded else facts.tree.with_role("worker")
     # One that a sample first sees dead may have died long before.
     workers = [node for node in workers if not facts.history.sampled or node.died != node.born]
+    ready = facts.history.first(Returned)
+    if program and (facts.history.first(Named) or not ready or ready.at > facts.harmed):
+        # One that a fault ended before it could say anything may have been a helper.
+        workers = [node for node in workers if node.ran_task or node.declared_worker or not _is_victim(facts, node)]
     # A death goes before a birth of the same instant, except the process's own.
     changes = [(node.born, 1, node.number) for node in workers]
     changes += [
@@ -37,6 +41,10 @@ def check(facts: Facts) -> Verdict:
             "runaway", f"The pool forks without end: the run was stopped at {count} live processes.", cut.at
         )
     return Verdict.of(breach, {"worker births": len(workers)})
+
+
+def _is_victim(facts: Facts, node: Node) -> bool:
+    return node.number in facts.blows or (node.died is not None and node.died >= facts.owner_struck)
 
 
 def _too_many(facts: Facts, alive: list[Node], size: int, at: int) -> Breach:

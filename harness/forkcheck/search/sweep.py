@@ -10,7 +10,7 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from forkcheck.model.faults import Fail, Fault, Hold, Phase, Signal
-from forkcheck.model.history import History
+from forkcheck.model.history import Executed, History
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Coverage
 from forkcheck.model.units import SignalName
@@ -24,6 +24,8 @@ _BLOCKING = ("read", "write", "poll", "lock", "sleep", "accept", "wait")
 _TRIES = 2
 """How often a fault is tried before its point counts as out of reach."""
 _LAST = 10**6
+_EXEC_COST = 2
+"""A workload that starts fresh interpreters takes several times as long."""
 
 
 @dataclass(eq=False)
@@ -59,21 +61,20 @@ class Sweep:
         """Take in the points of a recorded run."""
         shuffle = Random(f"{self._seed}/{len(self._points)}")
         kinds = self._campaign.scenario.faults.kinds
-        occasion_of_forks = ("under way", *history.plan.options)
+        surcharge = _EXEC_COST if history.first(Executed) else 0
         for spot in spots_in(history):
             progress = _Progress(spot.phase)
             for cost, faults in self._faults_at(spot, history.plan.workers):
                 if all(fault.kind in kinds for fault in faults) and (history.plan.lives == 1 or _may_leak(faults)):
                     point, variety = spot.point, tuple((fault.action, fault.target) for fault in faults)
                     place = (spot.role, spot.phase, point.syscall, point.side, min(point.nth, 2))
-                    # A replacement is forked by other code than the first workers, and for a reason of its own.
-                    occasion = occasion_of_forks if spot.under_way and point.syscall in _ERRORS else ()
-                    likeness = (place, variety, occasion, history.plan.lives)
+                    likeness = (place, variety, _occasion(spot, history.plan), history.plan.lives)
                     self._seen[likeness] += 1
                     handlers = {*history.plan.handlers, *({_HANDLED} & set(faults[0].signals))}
                     installed = () if history.plan.program else tuple(sorted(handlers))
                     plan = replace(history.plan, faults=faults, handlers=installed)
-                    heapq.heappush(self._shots, Shot((self._seen[likeness] + cost, shuffle.random()), plan, progress))
+                    rank = self._seen[likeness] + cost + surcharge
+                    heapq.heappush(self._shots, Shot((rank, shuffle.random()), plan, progress))
                     progress.unfired += 1
             if progress.unfired:
                 self._points.append(progress)
@@ -92,10 +93,12 @@ class Sweep:
         elif role == "owner" or self._campaign.contract.survives_helper_death:
             yield 2, (kill,)
         if point.side == "during":
+            yield -1, (fault("aimed-signal", Signal(_HANDLED)),)
             return
         if role != "worker" and among_workers:
             yield (-1 if point.syscall == "write" else 1), (hold, fault("aimed-kill", Signal(_KILL), "workers"))
-        yield 2, (hold,)
+        # Until a newborn has set its own handlers, it has those of its parent.
+        yield (-1 if (role, point.syscall, point.side) == ("worker", "sigaction", "before") else 2), (hold,)
         if point.side == "after":
             return
         for error in _ERRORS.get(point.syscall, ()):
@@ -137,6 +140,15 @@ class Sweep:
             coverage[progress.phase].covered += not progress.unfired
         for (phase, kind), count in self._fired.items():
             coverage[phase].faults[kind] = coverage[phase].faults.get(kind, 0) + count
+
+
+def _occasion(spot: Spot, plan: Plan) -> tuple[str, ...]:
+    """What sets a point apart from the same call in another workload."""
+    # A replacement is forked by other code than the first workers, and for a reason of its own.
+    replacing = ("under way", *plan.options) if spot.under_way else ()
+    if spot.point.syscall == "sigaction" and plan.handlers:
+        return (*plan.handlers, *replacing)
+    return replacing if spot.point.syscall in _ERRORS else ()
 
 
 def _may_leak(faults: tuple[Fault, ...]) -> bool:

@@ -43,19 +43,24 @@ def workloads(campaign: Campaign) -> list[Plan]:
     def recovering(batch: Submit, options: dict[str, Any] = given) -> Plan:
         return plan(batch, Collect(), Settle(), Meet(), *surplus(workers), Shutdown(), options=options)
 
-    variants = [given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items()]
+    def stopping(options: dict[str, Any]) -> Plan:
+        """A new worker or a replacement is still starting at the shutdown, and has the owner's handler for TERM."""
+        return plan(Submit(2 * workers), Shutdown(), Collect(), options=options, handlers=(SignalName("SIGTERM"),))
+
+    varied = (given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items())
+    variants = [options for options in varied if options != given and campaign.allows(options)]
     offered: list[Any] = ["kill", "cancel", "nowait"]
     modes = [mode for mode in offered if f"shutdown-{mode}" in campaign.uses]
     return [
         recovering(small),
         recovering(large),
-        *(recovering(small, options) for options in variants if options != given and campaign.allows(options)),
+        *(recovering(small, options) for options in variants),
         recovering(crashing),
         *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
         plan(slow, Shutdown(), Collect()),
         plan(slow),
-        # A worker that is still starting meets the shutdown, and has the owner's handler for TERM.
-        plan(Submit(), Shutdown(), Collect(), handlers=(SignalName("SIGTERM"),)),
+        stopping(given),
         *(plan(Meet(), flowing, Pause(2), Shutdown(mode), Collect()) for mode in modes),
         replace(plan(crashing, Collect(), Settle(), Shutdown()), lives=FEWEST_LIVES),
+        *map(stopping, variants),
     ]

@@ -24,7 +24,7 @@ from forkcheck.supervisor.tracking import Process, Thread
 _READY_POLL_NS = 50_000_000
 _READY_NS = 60_000_000_000
 _FILLING_NS = 200_000_000
-"""With no readiness check, a program is ready when it has all its workers, or this long after its first."""
+"""With no readiness check, a program is ready when it has all its workers and they wait, or this long after its first."""
 _CHORE_SECONDS = 600
 
 
@@ -153,7 +153,8 @@ class Conductor(Starter):
             workers = len(scene.alive("worker"))
             self._first_worker = min(self._first_worker, scene.now if workers else math.inf)
             is_full = self._program.bounded and workers >= scene.plan.workers
-            return is_full or scene.now >= self._first_worker + _FILLING_NS
+            # A helper looks like a worker until it has had the time to name its role.
+            return (is_full and scene.at_rest()) or scene.now >= self._first_worker + _FILLING_NS
         if self._check and self._check.gone:
             status, self._check, self._check_due = self._check.status, None, scene.now + _READY_POLL_NS
             return status == 0

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from forkcheck.kernel import ptrace, syscalls
 from forkcheck.model.faults import Actor, Anchor, Family, Point
-from forkcheck.model.history import Syscall
+from forkcheck.model.history import OWNER, Syscall
 from forkcheck.model.plan import Exit, Shutdown
 from forkcheck.supervisor.scene import Scene
 from forkcheck.supervisor.tracking import Thread
@@ -14,6 +14,8 @@ from forkcheck.supervisor.tracking import Thread
 _MOST_RECORDED = 50
 _MOST_PROGRAM_TASKS = 20
 _RESTART_RESULTS = range(-516, -511)
+_BIRTH = Anchor("birth")
+_WAITING = ("read", "poll", "lock", "accept")
 
 
 class Passage(NamedTuple):
@@ -88,16 +90,26 @@ class Recorder:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._segments: dict[Thread, _Segment] = {}
-        self._shared: Anchor | None = Anchor("birth")
+        self._shared: Anchor | None = _BIRTH
 
     def called(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
         anchor = Anchor(event, step)
         if event == "call" and isinstance(self._scene.plan.steps[step], Shutdown | Exit):
+            self._segments = self._newborns() if self._shared == _BIRTH else {}
             self._shared = anchor
-            self._segments.clear()
         # A program's calls are the conductor's, and no events of its own thread.
         if thread and self._shared and not self._scene.plan.program:
             self._segments[thread] = _Segment(anchor, own=True)
+
+    def _newborns(self) -> dict[Thread, _Segment]:
+        """Processes that are still starting go on counting from their birth, as the call races with their start."""
+        others = (thread for thread in self._scene.threads() if thread.process.number != OWNER)
+        segments = {thread: self._segments.get(thread, _Segment(_BIRTH, own=False)) for thread in others}
+        return {
+            thread: segment
+            for thread, segment in segments.items()
+            if not segment.own and not any(family in _WAITING for family, _ in segment.seen)
+        }
 
     def task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
         if self._scene.plan.program and task >= _MOST_PROGRAM_TASKS:
