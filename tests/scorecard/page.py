@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from catalogue import Card, Catalogue, Entry, Known, Subject
 
 from forkcheck.model.verdict import INVARIANTS, Invariant
+from forkcheck.report.story import counted
 
 _INTRODUCTION = """\
 # Scorecard
@@ -101,7 +102,7 @@ def _findings(catalogue: Catalogue, subject: Subject, card: Card) -> list[str]:
     left_out = f" Left out, since they did not replay: {card.left_out}." if card.left_out else ""
     return [
         f"## {card.title}\n",
-        f"{card.runs} runs in {card.seconds} s on {card.cores} cores, with seed {card.seed}.{left_out}\n",
+        f"{card.runs} runs in {card.seconds} s on {counted(card.cores, 'core')}, with seed {card.seed}.{left_out}\n",
         _table(heads, rows) if rows else "No findings.\n",
     ]
 

@@ -24,7 +24,7 @@ from forkcheck.supervisor.tracking import Process, Thread
 _READY_POLL_NS = 50_000_000
 _READY_NS = 60_000_000_000
 _FILLING_NS = 200_000_000
-"""With no readiness check, a program is ready when it has all its workers and they wait, or this long after its first."""
+"""With no readiness check, a program is ready when all its workers are there and wait, or this long after its first."""
 _CHORE_SECONDS = 600
 
 
