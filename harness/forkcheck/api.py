@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from forkcheck.model.errors import UsageError
+from forkcheck.model.errors import UsageError, require_linux
 from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings, nearby, project_root
@@ -29,6 +29,7 @@ Test = Callable[..., Any]
 
 
 def _settings(*, pool: Pool | None = None, caller: str = "", **given: Any) -> Settings:
+    require_linux()
     if any(frame.f_globals.get("__name__") == "forkcheck.driver.loader" for frame, _ in traceback.walk_stack(None)):
         raise UsageError('its file starts a search when it is imported: put that under `if __name__ == "__main__":`')
     if pool is None or isinstance(pool, str):
@@ -54,6 +55,7 @@ def replay(file: PathLike, *, times: int | None = None, progress: Progress | Non
 
 def watch(command: Sequence[str], *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Check the processes of an unchanged program. The keywords are the options of `forkcheck watch`."""
+    require_linux()
     from forkcheck.watching import session
 
     return session.watch(command, progress or Progress(), settings)
@@ -61,6 +63,7 @@ def watch(command: Sequence[str], *, progress: Progress | None = None, **setting
 
 def experiment(name: PathLike | None = None, *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Measure pools under load. The keywords are the options of `forkcheck load`."""
+    require_linux()
     from forkcheck.load.session import Request, load
 
     return load(Request.of("wrong option", experiment=name, **settings), progress or Progress())

@@ -1,5 +1,6 @@
 """forkcheck's own speed, each figure beside its baseline in the same run."""
 
+import argparse
 import os
 import resource
 import subprocess
@@ -171,4 +172,5 @@ if __name__ == "__main__":
         case ["check", path]:
             check_history(path)
         case _:
+            argparse.ArgumentParser(description=__doc__).parse_args()
             main()

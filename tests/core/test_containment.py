@@ -17,6 +17,7 @@ import pytest
 from forkcheck.kernel import seccomp
 
 SMALL = 'workers = 2\nload = {batches = 1, tasks = 2, payload = 0}\ntargets = ["max-workers", "no-hang"]\n'
+SLOW = 'workers = 3\nload = {kinds = ["subprocess"], duration = "100s"}'
 HEAD = "import os, signal, sys, time\nfrom concurrent.futures import ProcessPoolExecutor\n\ndef make(workers):\n"
 TAIL = "    return ProcessPoolExecutor(workers)\n"
 DEAF_DAEMON = """\
@@ -40,11 +41,12 @@ class Lab:
         self.temporary.mkdir()
         (folder / "small.toml").write_text(SMALL)
 
-    def start(self, *arguments, pool=None, prefix=(), **options):
+    def start(self, *arguments, pool=None, prefix=(), module="forkcheck", **options):
         if pool:
             (self.folder / "pool.py").write_text(HEAD + pool + TAIL)
             arguments = (*arguments, "--pool", "pool.py:make")
-        command = [*prefix, sys.executable, "-m", "forkcheck", *map(str, arguments), "--out", "out"]
+        out = "--out=out" if module == "forkcheck" else "--forkcheck-out=out"
+        command = [*prefix, sys.executable, "-m", module, *map(str, arguments), out]
         environment = os.environ | {"MARK": self.mark, "TMPDIR": str(self.temporary)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=environment, **pipes, **options)
@@ -57,6 +59,9 @@ class Lab:
     def processes(self):
         found = psutil.process_iter(["environ", "cmdline"])
         return [process for process in found if (process.info["environ"] or {}).get("MARK") == self.mark]
+
+    def is_asleep(self):
+        return any(process.info["cmdline"][:1] == ["sleep"] for process in self.processes())
 
     @property
     def summary(self):
@@ -89,10 +94,10 @@ def without_ptrace():
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 @pytest.mark.parametrize("victim", ["cli", "supervisor"])
 def test_a_signal_to_the_harness_ends_the_whole_run(lab, victim, number):
-    (lab.folder / "slow.toml").write_text('workers = 3\nload = {kinds = ["subprocess"], duration = "100s"}')
+    (lab.folder / "slow.toml").write_text(SLOW)
     (lab.folder / "python").symlink_to(sys.executable)
     cli = lab.start("run", "slow.toml", "--jobs", 1, "--time", "10m", "--python", "./python")
-    until(lambda: any(process.info["cmdline"][:1] == ["sleep"] for process in lab.processes()))
+    until(lab.is_asleep)
     target = psutil.Process(cli.pid)
     (target if victim == "cli" else target.children()[0]).send_signal(number)
     output = cli.communicate(timeout=120)[0]
@@ -192,6 +197,35 @@ def namespaces():
 
 def test_it_works_as_pid_1_of_a_container(lab):
     assert lab.run(prefix=namespaces()) == 0, lab.output
+
+
+def test_strangers_are_not_signalled_when_pids_wrap(lab):
+    """A namespace can set the next pid, so strangers keep taking those that the run has just given up."""
+    strangers = (
+        "while [ ! -e over ]; do echo 1 > /proc/sys/kernel/ns_last_pid || touch unable; "
+        "sleep 0.003 || touch struck; done"
+    )
+    (lab.folder / "small.toml").write_text(SMALL + 'faults.kinds = ["kill-all", "storm-workers", "kill-owner"]')
+    script = f'({strangers}) & "$@"; status=$?; touch over; wait; exit $status'
+    status = lab.run("small.toml", "--runs", 20, prefix=[*namespaces(), "sh", "-c", script, "sh"])
+    if (lab.folder / "unable").exists():
+        pytest.skip("this kernel does not let a namespace choose its pids")
+    assert status == 0, lab.output
+    assert not (lab.folder / "struck").exists()
+
+
+def test_a_killed_xdist_worker_takes_its_run_along(lab):
+    (lab.folder / "slow.forkcheck.toml").write_text(SLOW)
+    pytest_run = lab.start("-n", 1, "--max-worker-restart=0", "--basetemp=pruned", module="pytest")
+    until(lab.is_asleep)
+    psutil.Process(pytest_run.pid).children()[0].kill()
+    assert "crashed" in pytest_run.communicate(timeout=120)[0]
+
+
+def test_another_system_gets_one_sentence():
+    script = "import sys; from forkcheck.cli import main; sys.platform = 'darwin'; main()"
+    done = subprocess.run([sys.executable, "-c", script, "run"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (2, "forkcheck: it runs only on Linux, on x86-64 or aarch64\n")
 
 
 def test_without_ptrace_it_says_so_and_passes_only_what_a_sample_can_know(lab):

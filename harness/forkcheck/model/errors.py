@@ -1,5 +1,7 @@
 """Errors that reach the user as one message, with no traceback."""
 
+import os
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -10,6 +12,11 @@ class UsageError(Exception):
 
 class HarnessError(Exception):
     """forkcheck itself could not go on, so nothing is known about the pool."""
+
+
+def require_linux() -> None:
+    if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
+        raise UsageError("it runs only on Linux, on x86-64 or aarch64")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -1,6 +1,5 @@
 """A handle on a supervisor process."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -27,8 +26,6 @@ class Supervisor:
     """Starts at once and warms up in the background. One thread gives the orders; any thread may `dismiss` it."""
 
     def __init__(self, target: Target) -> None:
-        if sys.platform != "linux" or os.uname().machine not in ("x86_64", "aarch64"):
-            raise UsageError("forkcheck runs only on Linux, on x86-64 or aarch64.")
         # A short name, since the path of a Unix socket in it has a limit.
         self._scratch = tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(

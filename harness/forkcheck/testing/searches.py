@@ -37,7 +37,9 @@ class Searches:
         if options.keys() & {"time", "runs"}:
             self._options = {"time": None, "runs": None} | self._options
         self._shows_stack = config.getoption("fulltrace", False)
-        self._scratch = tempfile.TemporaryDirectory(prefix="forkcheck-")
+        # pytest prunes its own folders, so nothing piles up if this process is killed.
+        factory = getattr(config, "_tmp_path_factory", None)
+        self._scratch = tempfile.TemporaryDirectory(prefix="forkcheck-", dir=factory and factory.getbasetemp())
         config.add_cleanup(self._scratch.cleanup)
         self._folders: list[Path] = []
         self._errors: list[BaseException] = []

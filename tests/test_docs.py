@@ -1,0 +1,95 @@
+"""Every command in the manual is run, page by page and on a small budget. Its links and tables are checked too."""
+
+import configparser
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from forkcheck.model import scenario
+from forkcheck.model.faults import FaultKind
+from forkcheck.model.plan import Crash, Poison, Work
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest .*?)(?: +#.*)?$", re.MULTILINE)
+FILE = re.compile(r"```\w+\n# (\S+\.\w+)\n(.*?)```", re.DOTALL)
+# A later option wins, so these cut each command short.
+BUDGETS = {
+    r"(forkcheck run .*)": r"\1 --runs 2 --seed 1 --jobs 1",
+    r"(forkcheck sweep .*)": r"\1 --time 1s --jobs 1",
+    r"(forkcheck replay .*)": r"\1 --times 1",
+    r"(forkcheck load\b.*)": r"\1 --time 0.2s --workers 1",
+    r"--time [23]s (.*-- )": r"--time 0.5s \1",
+    r"--sweep ": r"--sweep --runs 2 ",
+    r"~/venvs/old-pebble|VIRTUALENV": sys.executable,
+    r"--tx \S+": "--tx popen",
+}
+HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1 --time 4s"
+SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"
+BEFORE = {
+    "ci.md": [HANG],
+    "reports.md": [f"{SHARD} shard-1 && ln -s ../shard-1 reports/latest", "mkdir downloads"]
+    + [f"cp -r shard-1 {copy}" for copy in ("shard-2", "downloads/one")],
+}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_of_a_page_work_in_order(page, workdir):
+    text = page.read_text()
+    for folder in ("examples", "tests/specimens", "reports/scorecard"):
+        shutil.copytree(ROOT / folder, workdir / folder)
+    shutil.copy(ROOT / "examples/gate/mypool.py", workdir)
+    (workdir / "hang.toml").write_text('workers = 1\nload = {batches = 1, tasks = 1}\nfaults.kinds = ["sigkill"]')
+    (workdir / "pytest.ini").write_text("[pytest]\ntestpaths = test_it.py")
+    (workdir / "test_it.py").write_text("def test_it():\n    assert __name__ == 'test_it'")
+    for name, content in FILE.findall(text):
+        (workdir / name).write_text(content)
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for command in [*BEFORE.get(page.name, []), *map(shortened, COMMAND.findall(text))]:
+        if "php " in command and not shutil.which("php"):
+            continue
+        done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=300)
+        said = done.stdout + done.stderr
+        # On so small a budget any verdict will do, but there has to be one.
+        assert done.returncode == 0 or re.search(r"^(FAIL|INCONCLUSIVE) ", said, re.MULTILINE), f"{command}\n{said}"
+
+
+def shortened(command):
+    if command.startswith("tox"):
+        # The benchmarks take many minutes, so their scripts only read the arguments.
+        name, arguments = re.fullmatch(r"tox -e (\w+)(?: -- (.*))?", command).groups("")
+        (settings := configparser.ConfigParser()).read(ROOT / "tox.ini")
+        script = re.search(
+            rf"^{name}: python (\S+)", "\n".join(each.get("commands", "") for each in settings.values()), re.MULTILINE
+        )[1]
+        return f"python {ROOT / script} {arguments} --help"
+    for pattern, replacement in BUDGETS.items():
+        command = re.sub(pattern, replacement, command)
+    return command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+
+
+def test_the_manual_explains_every_key_of_a_scenario():
+    keys = [key for table in (scenario.Scenario, scenario.Load, scenario.Faults) for key in table.__struct_fields__]
+    names = [
+        *keys,
+        *scenario.built_in(),
+        *(name for kind in (FaultKind, Crash, Poison, Work) for name in get_args(kind)),
+    ]
+    text = (ROOT / "docs" / "scenarios.md").read_text()
+    assert [name for name in names if not re.search(rf"`\[?{name}\]?`", text)] == []
