@@ -1,6 +1,5 @@
 """Every command in the manual is run, page by page and on a small budget. Its links and tables are checked too."""
 
-import configparser
 import os
 import re
 import shutil
@@ -21,7 +20,7 @@ COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest 
 FILE = re.compile(r"```\w+\n# (\S+\.\w+)\n(.*?)```", re.DOTALL)
 # A later option wins, so these cut each command short.
 BUDGETS = {
-    r"(forkcheck run .*)": r"\1 --runs 2 --seed 1 --jobs 1",
+    r"(forkcheck run .*)": r"\1 --runs 2 --time 2s --seed 1 --jobs 1",
     r"(forkcheck sweep .*)": r"\1 --time 1s --jobs 1",
     r"(forkcheck replay .*)": r"\1 --times 1",
     r"(forkcheck load\b.*)": r"\1 --time 0.2s --workers 1",
@@ -64,10 +63,7 @@ def shortened(command):
     if command.startswith("tox"):
         # The benchmarks take many minutes, so their scripts only read the arguments.
         name, arguments = re.fullmatch(r"tox -e (\w+)(?: -- (.*))?", command).groups("")
-        (settings := configparser.ConfigParser()).read(ROOT / "tox.ini")
-        script = re.search(
-            rf"^{name}: python (\S+)", "\n".join(each.get("commands", "") for each in settings.values()), re.MULTILINE
-        )[1]
+        script = re.search(rf"^ +{name}: python (\S+)", (ROOT / "tox.ini").read_text(), re.MULTILINE)[1]
         return f"python {ROOT / script} {arguments} --help"
     for pattern, replacement in BUDGETS.items():
         command = re.sub(pattern, replacement, command)

@@ -56,9 +56,9 @@ class Journal:
         now = at or time.monotonic_ns()
         self._append("".join([f"{kind} {task} {value} {now}\n" for task in tasks]), mark)
 
-    def event(self, name: str, *, mark: bool = False, **fields: object) -> None:
+    def event(self, name: str, *, mark: bool = False, thread: int = 0, **fields: object) -> None:
         record = json.dumps({"event": name, "at": time.monotonic_ns(), **fields})
-        self._append(f"event {threading.get_native_id()} {record}\n", mark)
+        self._append(f"event {thread or threading.get_native_id()} {record}\n", mark)
 
     def starts_of(self, task: int) -> int:
         return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0).count(b"\nstarted %d " % task)

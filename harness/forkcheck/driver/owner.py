@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import gc
 import itertools
+import re
 import signal
+import sys
 import threading
 import time
 from typing import Any
@@ -35,10 +37,12 @@ class Owner:
         self._marks = None if job["marks"] is None else {tuple(mark) for mark in job["marks"]}
         self._gates = itertools.count(SEEN + 1)
         self._numbers = itertools.count()
+        self._managers: set[int] = set()
         self._meeting_number = self._plan["lives"] * sum(step.get("count", 0) for step in self._plan["steps"])
 
     def perform(self) -> None:
         self._journal.wait_at(SEEN)
+        self._name_managers()
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)
         *life, last = self._plan["steps"]
@@ -68,11 +72,19 @@ class Owner:
                 getattr(self, f"_{step['call']}")(step)
             except Exception as raised:
                 error = describe(raised)
+            self._name_managers()
             mark = step["call"] == "shutdown" or self._marked("return", position)
             self._journal.event("returned", step=position, error=error, mark=mark)
             if error and position == 0:
                 return False
         return True
+
+    def _name_managers(self) -> None:
+        """From outside, the server of a `multiprocessing.Manager` looks like an idle worker."""
+        for child in list(getattr(sys.modules.get("multiprocessing.process"), "_children", ())):
+            if child.pid not in self._managers and re.fullmatch(r"\w*Manager-[\d:]+", child.name):
+                self._managers.add(child.pid)
+                self._journal.event("named", thread=child.pid, process=0, role="manager", mark=True)
 
     def _marked(self, event: str, number: int) -> bool:
         return self._marks is None or (event, number) in self._marks

@@ -10,12 +10,20 @@ import platform
 import resource
 import signal
 import sys
+import threading
 from typing import Any
 
 from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.journal import describe
 from forkcheck.driver.loader import LoadError, load_adapter
+from forkcheck.driver.owner import Owner
 
+_COLD_START = """\
+import json, sys
+sys.path[:], job = json.loads(sys.argv.pop())
+from forkcheck.driver.template import own
+own(job)
+"""
 _owners: list[object] = []
 """Keeps the pool alive until the interpreter exits, as a program's global would."""
 
@@ -26,8 +34,6 @@ def serve(pool: str, answers: int) -> None:
     _redirect(os.devnull, os.O_RDONLY, 0)
     os.set_inheritable(answers, False)
     reset_inheritance()
-    from forkcheck.driver.owner import Owner
-
     with open(answers, "w") as answer:
         try:
             adapter_class = load_adapter(pool)
@@ -38,6 +44,7 @@ def serve(pool: str, answers: int) -> None:
             return
         print(description, file=answer)
     sys.stdout.flush()
+    can_be_forked = threading.active_count() == 1 and not _has_children()
     gc.collect()
     gc.freeze()
     for line in jobs:
@@ -50,9 +57,24 @@ def serve(pool: str, answers: int) -> None:
         job = json.loads(line)
         _redirect(job["output"], os.O_WRONLY | os.O_APPEND, 1, 2)
         os.environ["FORKCHECK_EVENTS"] = job["events"]
-        _owners.append(running := Owner(adapter_class, job))
-        running.perform()
+        if not can_be_forked:
+            # What the import started is not the fork's, so the owner imports the pool for itself.
+            os.execv(sys.executable, [sys.executable, "-c", _COLD_START, json.dumps([sys.path, job])])
+        own(job)
         return
+
+
+def own(job: dict[str, Any]) -> None:
+    _owners.append(running := Owner(load_adapter(job["pool"]), job))
+    running.perform()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _description(pool: str, adapter: type[Adapter]) -> dict[str, Any]:

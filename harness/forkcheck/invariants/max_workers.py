@@ -1,6 +1,7 @@
 """At no instant are more than N workers alive, beyond the overlap that the contract declares."""
 
 from bisect import bisect_right
+from itertools import accumulate
 
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.model.history import OWNER, Called, Cut, Named, Returned
@@ -25,12 +26,13 @@ def check(facts: Facts) -> Verdict:
     calls = facts.history.all(Called)
     rooms = [facts.plan.room_at(position) for position in range(len(facts.plan.steps))]
     alive: set[int] = set()
-    worst, breach = 0, None
+    peak, worst, breach = 0, 0, None
     for at, change, number in sorted(changes):
         if change != 1:
             alive.discard(number)
             continue
         alive.add(number)
+        peak = max(peak, len(alive))
         called = bisect_right(calls, at, key=lambda call: call.at)
         size = rooms[calls[called - 1].step if called else 0]
         if (excess := len(alive) - facts.contract.most_alive(size)) > worst:
@@ -40,7 +42,17 @@ def check(facts: Facts) -> Verdict:
         breach = Breach(
             "runaway", f"The pool forks without end: the run was stopped at {count} live processes.", cut.at
         )
+    if program and not breach and peak < facts.plan.workers and not len(facts.history.started):
+        # Too many children under one worker, or any pool under the only one: that worker may be the real parent.
+        most = max((_most_at_once(node.children) for node in workers), default=0)
+        if most > (facts.plan.workers if peak > 1 else 1):
+            return Verdict("inconclusive")
     return Verdict.of(breach, {"worker births": len(workers)})
+
+
+def _most_at_once(nodes: list[Node]) -> int:
+    changes = [(node.born, 1) for node in nodes] + [(node.died, -1) for node in nodes if node.died is not None]
+    return max(accumulate(change for _, change in sorted(changes)), default=0)
 
 
 def _is_victim(facts: Facts, node: Node) -> bool:
@@ -56,6 +68,8 @@ def _too_many(facts: Facts, alive: list[Node], size: int, at: int) -> Breach:
     details = [f"alive: {listing([node.name for node in alive])}"]
     if len(facts.history.started) and (idle := [node.name for node in alive if not node.ran_task]):
         details.append(f"never ran a task: {listing(idle)}")
+    if commands := list(dict.fromkeys(node.command[:60] for node in alive if node.command)):
+        details.append(f"commands: {listing(commands, 4)}")
     return Breach(
         "too many workers",
         f"{len(alive)} workers are alive at {moment(at)}, in a pool of {size}.",

@@ -46,7 +46,10 @@ def _check_program(facts: Facts, program: Program) -> Verdict:
         breach = Breach("hang", f"The program {lapse}: {why}.", stall.at, lines, site=lapse)
     elif owner and owner.died and owner.status in _CRASH_STATUSES and facts.owner_struck == math.inf and not stopped:
         breach = Breach("owner dies", f"The owner {owner.fate}, though no fault was aimed at it.", owner.died)
-    return Verdict.of(breach, {"stops" if stopped else "program exits": int(owner is not None)})
+    ending = "stops" if stopped else "program exits"
+    if owner and owner.status and owner.status > 0:
+        ending += f" with status {owner.status}"
+    return Verdict.of(breach, {ending: int(owner is not None)})
 
 
 def unanswered(facts: Facts) -> list[int]:

@@ -4,7 +4,7 @@ import math
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.meetings import last_attempts, too_few
-from forkcheck.model.history import Fired, Parted, Refused, Remark
+from forkcheck.model.history import OWNER, Fired, Parted, Refused, Remark
 from forkcheck.model.verdict import Breach, Verdict
 
 
@@ -38,6 +38,12 @@ def _check_program(facts: Facts) -> Verdict:
     """A program can be blamed for having fewer workers only if it was stopped with tasks waiting for one."""
     history, stop = facts.history, facts.shutdown_forced
     kills = [event.at for event in history.all(Fired) if facts.blows.keys() & set(event.victims)]
+    owner = facts.tree.nodes.get(OWNER)
+    gave_up = kills and owner and owner.status and owner.died and owner.died < min(stop, facts.owner_struck)
+    if gave_up and owner and facts.contract.worker_death == "fails-task":
+        text = f"After a worker was killed, the program {owner.fate}."
+        breach = Breach("stays broken", text, owner.died or 0, permit='worker_death = "breaks-pool"')
+        return Verdict.of(breach, {"recoveries": 1})
     started = set(history.started.task.items)
     if (
         not kills

@@ -8,10 +8,10 @@ import math
 import os
 import signal
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from forkcheck.kernel import procfs, syscalls
+from forkcheck.kernel import procfs, sockets, syscalls
 
 _WITHOUT_TIMEOUT = {"wait4", "waitid", "pause", "rt_sigsuspend", "fcntl", "flock", "semop", "msgrcv", "msgsnd"} | {
     name for name, family in syscalls.FAMILIES.items() if family in ("read", "write", "accept")
@@ -64,6 +64,23 @@ def sleeps_for_good(tid: int) -> bool:
     """Whether only another process can wake the thread, short of a timer of its own process."""
     state, status = procfs.stat_of(tid), procfs.status_of(tid)
     return bool(state and status and state.state == "S" and not status.pending and wait_of(tid).seconds == math.inf)
+
+
+def waits_on_named_object(tid: int, journal: int) -> bool:
+    """Whether any process of the machine may hold what it waits for: a file's lock, or a System V object."""
+    fields = procfs.read(tid, "syscall").split()
+    call = syscalls.name(int(fields[0])) if len(fields) > 1 else ""
+    if call == "fcntl":
+        file = procfs.file_behind(tid, int(fields[1], 16))
+        return not (file and os.path.samestat(file, os.fstat(journal)))
+    return call in ("flock", "semop", "semtimedop", "msgrcv", "msgsnd")
+
+
+def have_outside_socket(pids: Iterable[int]) -> bool:
+    targets = (target for pid in pids for target in procfs.descriptor_targets(pid))
+    return sockets.lead_outside(
+        {int(target[len("socket:[") : -1]) for target in targets if target.startswith("socket:[")}
+    )
 
 
 def may_have_timer(pid: int) -> bool:

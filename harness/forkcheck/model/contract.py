@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from forkcheck.model.codec import Data, Value
+from forkcheck.model.errors import UsageError
 from forkcheck.model.units import Seconds
 
 Count = Annotated[int, Meta(ge=0)]
@@ -62,7 +63,10 @@ class Contract(Value, frozen=True):
 
     def retries_under(self, options: dict[str, Any]) -> int:
         """`retries` is a number, or the name of the pool's option that holds it."""
-        return self.retries if isinstance(self.retries, int) else int(options.get(self.retries) or 0)
+        retries = self.retries if isinstance(self.retries, int) else options.get(self.retries) or 0
+        if not isinstance(retries, int):
+            raise UsageError(f"option {self.retries}={retries} is no number of retries: give the contract one")
+        return retries
 
     def most_alive(self, workers: int) -> int:
         return workers + (workers if self.overlap == "workers" else self.overlap)

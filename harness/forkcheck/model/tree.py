@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from forkcheck.model.faults import Role
 from forkcheck.model.history import OWNER, Born, Called, Died, Event, Executed, Exited, Fired, History, Named
 from forkcheck.model.units import signal_name
 
-_PYTHON_HELPERS = (r"from \S*(resource|semaphore)_tracker import main", r"from multiprocessing\.forkserver import main")
+_TRACKER = re.compile(r"from \S*(resource|semaphore)_tracker import main")
+_FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main")
+_PYTHON = re.compile(r"(^|/)(python|pypy)[^/ ]*( |$)")
 _SHELL = re.compile(r"(\S*/)?(ba|da|a|k|z)?sh\b")
+_EXEC_NS = 20_000_000
+"""A child that is killed sooner may have been on its way to another program."""
 
 
 @dataclass(eq=False)
@@ -24,7 +28,8 @@ class Node:
     status: int | None = None
     command: str = ""
     ran_task: bool = False
-    forked: bool = False
+    inherited_command: str = ""
+    children: "list[Node]" = field(default_factory=list)
     declared_helper: bool = False
     declared_worker: bool = False
 
@@ -33,6 +38,12 @@ class Node:
         if self.number == OWNER:
             return "owner"
         return "worker" if self.ran_task or self.declared_worker else self._role_of(self)
+
+    @property
+    def runs_python(self) -> bool:
+        """As every worker of a pool does. An owner that executes nothing is the driver."""
+        command = self.command or self.inherited_command
+        return not command or bool(_PYTHON.search(command))
 
     @property
     def name(self) -> str:
@@ -45,6 +56,11 @@ class Node:
         return f"exited with {self.status}" if self.status >= 0 else f"died of {signal_name(-self.status)}"
 
 
+def _is_owners_child(node: Node) -> bool:
+    """A fork server forks on the owner's behalf."""
+    return node.parent is not None and (node.parent.number == OWNER or bool(_FORK_SERVER.search(node.parent.command)))
+
+
 class Tree:
     """Whatever runs a task is a worker. The role of any other process is judged from its place in the tree."""
 
@@ -55,8 +71,13 @@ class Tree:
         self._contract = contract = history.contract
         self._room = history.plan.room
         self._helpers_due = contract.helpers
-        self._helper_command = re.compile("|".join(_PYTHON_HELPERS + contract.helper_commands))
+        self._helper_commands = [_TRACKER, _FORK_SERVER, *map(re.compile, contract.helper_commands)]
         self._owners_children: list[Node] = []
+        self._copies: set[Node] = set()
+        """The owner's children that run its own program."""
+        self._strangers: set[Node] = set()
+        """Its live children that run another."""
+        self._strangers_overlap = False
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -73,12 +94,14 @@ class Tree:
                 self._add_birth(event)
             case Died():
                 self.nodes[event.process].died = event.at
+                self._strangers.discard(self.nodes[event.process])
             case Exited():
-                self.nodes[event.process].status = event.status
-            case Executed():
                 node = self.nodes[event.process]
-                node.command = event.command
-                node.declared_helper |= bool(self._helper_command.search(event.command))
+                node.status = event.status
+                if event.status and not node.command and event.at - node.born < _EXEC_NS:
+                    self._copies.discard(node)
+            case Executed():
+                self._add_command(self.nodes[event.process], event.command)
             case Named() if event.process in self.nodes:
                 node = self.nodes[event.process]
                 node.declared_worker = event.role in ("worker", "consumer")
@@ -94,11 +117,28 @@ class Tree:
         role_of = self._role_in_program if self._plan.program else self._role_in_pool
         node = self.nodes[birth.process] = Node(birth.process, birth.pid, parent, birth.at, role_of)
         if parent:
-            parent.forked = True
-        if birth.parent == OWNER:
+            parent.children.append(node)
+            node.inherited_command = parent.command or parent.inherited_command
+        if _is_owners_child(node):
             self._owners_children.append(node)
             node.declared_helper = self._helpers_due > 0
             self._helpers_due -= node.declared_helper
+            if not node.declared_helper:
+                self._copies.add(node)
+
+    def _add_command(self, node: Node, command: str) -> None:
+        node.command = command
+        node.declared_helper |= any(pattern.search(command) for pattern in self._helper_commands)
+        if node in self._copies and (node.declared_helper or not self._is_owners_program(node)):
+            self._copies.remove(node)
+            if not node.declared_helper:
+                self._strangers.add(node)
+                self._strangers_overlap |= len(self._strangers) > 1
+
+    def _is_owners_program(self, node: Node) -> bool:
+        owner = self.nodes[OWNER]
+        names = {each.command.partition(" ")[0].rpartition("/")[2] for each in (owner, node)}
+        return len(names) == 1 or (owner.runs_python and node.runs_python)
 
     def _role_in_pool(self, node: Node) -> Role:
         ancestor = node.parent
@@ -107,10 +147,10 @@ class Tree:
                 return "subprocess"
             ancestor = ancestor.parent
         # What forks and runs no task is a keeper or a fork server.
-        if node.declared_helper or node.forked:
+        if node.declared_helper or any(child.runs_python for child in node.children):
             return "helper"
         # A sample may first see a task's child when the pool has already adopted it.
-        return "subprocess" if self._history.sampled else "worker"
+        return "subprocess" if self._history.sampled or not node.runs_python else "worker"
 
     def _role_in_program(self, node: Node) -> Role:
         """Workers are the owner's children, or those of its helpers if it has nothing but helpers."""
@@ -118,11 +158,15 @@ class Tree:
             return "helper"
         parent = node.parent
         kept = parent and parent.declared_helper and all(child.declared_helper for child in self._owners_children)
-        if not parent or (parent.number != OWNER and not kept):
+        if not parent or not (kept or _is_owners_child(node)):
             return "subprocess"
-        # Where workers report their tasks, a silent utility or subshell is none of them.
-        is_utility = node.command or _SHELL.match(parent.command)
-        return "subprocess" if is_utility and len(self._history.started) else "worker"
+        in_shell = _SHELL.match(parent.command)
+        if len(self._history.started):
+            # Where workers report their tasks, a silent utility or subshell is none of them.
+            return "subprocess" if node.command or in_shell else "worker"
+        # Nor is a command that a program runs, one at a time, beside its copies of itself.
+        is_errand = node.command and self._copies and node not in self._copies and not self._strangers_overlap
+        return "subprocess" if is_errand and not in_shell else "worker"
 
     def with_role(self, role: Role) -> list[Node]:
         return [node for node in self.nodes.values() if node.role == role]

@@ -44,6 +44,7 @@ class Folder:
                 with tempfile.TemporaryFile(dir=self.path) as trial:
                     trial.write(bytes(_ROOM_BYTES))
                 self._clear()
+                self.reserve([_SAMPLE])
         except OSError as error:
             raise UsageError(f"cannot write a report in {self.path}: {error.strerror}") from None
 

@@ -1,5 +1,6 @@
 """Names the pool to test, and tries it once, so that a wrong pool or option is an error and not a verdict."""
 
+import math
 import os
 import shutil
 import sys
@@ -12,14 +13,14 @@ from forkcheck.driver.adapters import BUILT_IN
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import UsageError, suggest
-from forkcheck.model.history import Born, History, Offered, Returned
+from forkcheck.model.history import OWNER, History, Offered, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
 from forkcheck.model.settings import nearby, project_root
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, Target
 
-_PROBE_SECONDS = 60
+_LEAST_PROBE_SECONDS, _PROBE_SECONDS = 1, 60
 
 
 def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> Target:
@@ -60,7 +61,9 @@ def portable(pool: str, root: Path, folders: Sequence[str]) -> str:
     return f"{nearby(found, root)}:{name}" if found else pool
 
 
-def probe(supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any]) -> Subject:
+def probe(
+    supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any], deadline: float = math.inf
+) -> Subject:
     """Also learns which uses the pool offers, which for a user's own shows only once it exists."""
     subject = supervisor.subject
     if subject.pool == COMMAND:
@@ -68,14 +71,15 @@ def probe(supervisor: Supervisor, contract: Contract, workers: int, options: dic
     plan = Plan(workers, (Open(), Submit(), Collect(), Shutdown(), Exit()), options=options)
     # Haste is safe here, as no verdict comes of it.
     for hasty in (True, False):
-        result = supervisor.run(Order(plan, contract, time.monotonic() + _PROBE_SECONDS, hasty=hasty, keep=True))
+        limit = min(max(deadline, time.monotonic() + _LEAST_PROBE_SECONDS * hasty), time.monotonic() + _PROBE_SECONDS)
+        result = supervisor.run(Order(plan, contract, limit, hasty=hasty, keep=True))
         history = codec.decode(result.history, History)
         if opened := history.first(Returned):
             break
     if opened and opened.error:
         given = "".join(f", {features.option(*item)}" for item in options.items())
         raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}")
-    if len(history.done) and len(history.all(Born)) == 1:
+    if OWNER in history.started.value.items:
         raise UsageError(f"pool {subject.pool} runs its tasks in the calling process, so it is not a process pool")
     if offered := history.first(Offered):
         subject.offers = offered.offers

@@ -77,7 +77,7 @@ def search(
             raise UsageError("a command is checked by `forkcheck watch`")
         subject.pool = pool
         campaigns = [Campaign.of(scenario, subject, [base, scenario, given]) for scenario in scenarios]
-        _probe_all(supervisors[0], campaigns)
+        _probe_all(supervisors[0], campaigns, deadline)
         folder.open()
         sources = [source for campaign in campaigns for source in sources_of(campaign, seed, endless=not sweep)]
         ledger, findings = Ledger("sweep" if sweep else "run", subject, seed, began), Sieve(folder, baseline)
@@ -100,6 +100,8 @@ def search(
     for source in sources:
         if isinstance(source, Swept):
             source.sweep.add_coverage(summary.coverage)
+    if not summary.runs and time.monotonic() > deadline:
+        reasons.append("the time ran out before any run had ended")
     if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
         reasons.append("no fault fired")
     ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
@@ -125,7 +127,7 @@ def _pool_of(scenarios: list[Scenario]) -> str | None:
     return pools[0] if pools else None
 
 
-def _probe_all(supervisor: Supervisor, campaigns: list[Campaign]) -> None:
+def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], deadline: float) -> None:
     """Try each value of each option that the user gave."""
     tried: list[dict[str, Any]] = []
     for campaign in campaigns:
@@ -134,7 +136,7 @@ def _probe_all(supervisor: Supervisor, campaigns: list[Campaign]) -> None:
         for options in (first, *others):
             if options not in tried:
                 tried.append(options)
-                probe(supervisor, campaign.contract, campaign.scenario.workers.low, options)
+                probe(supervisor, campaign.contract, campaign.scenario.workers.low, options, deadline)
 
 
 def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from forkcheck.kernel import procfs, seccomp
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
-from forkcheck.model.history import OWNER, Called, Returned
+from forkcheck.model.history import OWNER, Called, Cut, Orphans, Returned, Stall
 from forkcheck.model.program import COMMAND
 from forkcheck.supervisor.launch import launch
 from forkcheck.supervisor.protocol import Target
@@ -167,4 +167,7 @@ class Conductor(Starter):
     def finish(self) -> None:
         for process in self._strays:
             process.send(signal.SIGKILL)
+        # A program that ends undisturbed may mean to leave its shared memory.
+        if self._scene.plan.faults or any(self._scene.history.first(kind) for kind in (Cut, Orphans, Stall)):
+            self._scene.segments.remove()
         self._exits.close()

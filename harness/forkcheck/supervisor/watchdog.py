@@ -1,7 +1,8 @@
 """Keeps the fair clock, and decides when a run will never move again.
 
-A deadlock is proved when every thread sleeps with no timeout, no signal or timer is pending, and no thread has had a
-CPU from the previous tick until after all were inspected. A thread that could have woken another would have had one.
+A deadlock is proved when every thread sleeps with no timeout, no signal or timer is pending, nothing outside the run
+can wake one, and no thread has had a CPU from the previous tick until after all were inspected. A thread that could
+have woken another would have had one.
 Without a proof, a run has stalled when it has made no progress for the contract's patience, in fair time, and every
 timeout that was pending has run out.
 """
@@ -99,6 +100,8 @@ class Watchdog:
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
             and not any(waits.may_have_timer(process.pid) for process in scene.present.values())
+            and not any(waits.waits_on_named_object(tid, scene.journal.descriptor) for tid in self._schedules)
+            and not waits.have_outside_socket(process.pid for process in scene.present.values())
             and not (self._runs_users_code and self._may_be_woken())
             and self._sample() == self._schedules
             and not scene.journal.has_unread

@@ -1,11 +1,14 @@
 """A watch from its settings to its summary."""
 
+import fcntl
 import math
 import os
+import re
 import secrets
 import shlex
 import shutil
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -34,6 +37,8 @@ from forkcheck.search.sources import Drawn, Swept
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Target
 from forkcheck.watching.faults import faulted, kinds_named
+
+_UNDECODED = re.compile("[\\ud800-\\udfff]")
 
 
 class Watch(Value, frozen=True):
@@ -70,12 +75,11 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
     once = not given.sweep and (given.runs or 1) == 1
     seed = secrets.randbelow(10**9) if given.seed is None else given.seed
     folder = Folder(given.out, COMMAND, None)
-    folder.open()
     if kinds or given.sweep:
         progress.seeded(seed)
     reasons = []
     with ExitStack() as exits:
-        streams = [os.dup(descriptor) for descriptor in range(3)] if once else []
+        streams = _our_streams() if once else []
         for descriptor in streams:
             exits.callback(os.close, descriptor)
         jobs = 1 if once else given.jobs
@@ -85,6 +89,7 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
         aimed: Any = tuple(sorted(AIMED)) if given.sweep else ()
         contract = given.contract | ({} if given.helpers is None else {"helpers": given.helpers})
         campaign = Campaign.of(Scenario(name="watch", faults=Faults(aimed)), subject, [PoolChoice(contract=contract)])
+        folder.open()
         source = _SweptProgram(campaign, seed, plan) if given.sweep else _Repeated(campaign, faulted(plan, kinds, seed))
         ledger, findings = Ledger("watch", subject, seed if kinds or given.sweep else None, began), Findings(folder)
         runs = given.runs or (None if given.sweep else 1)
@@ -105,15 +110,27 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
         reasons.append("no fault fired")
     if summary.doubts.get("events not understood"):
         reasons.append("no line in $FORKCHECK_EVENTS begins with produced, started, done, failed or role")
+    limit = summary.invariants["max-workers"]
+    if limit.inconclusive and not (limit.passed or subject.sampled or summary.doubts):
+        reasons.append("the pool seems to be under a wrapper: have that `exec` it, or count it in --helpers")
     targets: list[Invariant] = ["no-orphans", "max-workers"] if given.max_workers else ["no-orphans"]
     ledger.close(targets, reasons)
     folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)
 
 
+def _our_streams() -> list[int]:
+    """Copies of them. One that was closed when Python started may since stand for any file."""
+    streams = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
+    with open(os.devnull, "r+b") as null:
+        return [fcntl.fcntl(stream or null, fcntl.F_DUPFD_CLOEXEC, len(streams)) for stream in streams]
+
+
 def _read(command: Sequence[str], settings: dict[str, Any]) -> tuple[Watch, Plan]:
     if isinstance(command, str) or not command:
         raise UsageError("give the command to watch as a list of arguments, or after --")
+    if odd := [word for word in map(str, [*command, *settings.values(), os.getcwd()]) if _UNDECODED.search(word)]:
+        raise UsageError(f"{odd[0]!a} is not UTF-8, so no report can hold it: put it in a script")
     written = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in settings.items()}
     written = {key: value for key, value in written.items() if value is not None}
     own = {key: written.pop(key) for key in Program.__struct_fields__ if key in written}
