@@ -13,7 +13,7 @@ import forkcheck
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.faults import AIMED
-from forkcheck.model.plan import CRASHES, Collect, Exit, Open, Plan, Shutdown, Submit, Task
+from forkcheck.model.plan import CRASHES, Collect, Exit, Open, PickleError, Plan, Shutdown, Submit, Task
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.model.summary import Replay
 from forkcheck.report.story import tell
@@ -43,6 +43,11 @@ def test_plans_keep_to_their_scenario_and_fire_all_its_faults(name):
         assert all(tell(plan))
         kinds |= {fault.kind for fault in plan.faults}.union(*(batch.kinds & CRASHES for batch in plan.batches))
     assert kinds >= set(scenario.faults.kinds) - AIMED
+
+
+def test_a_value_fails_to_pickle_in_each_way():
+    tasks = [task for plan in drawn("calls", 160) for batch in plan.batches for task in batch.tasks]
+    assert {task.error for task in tasks if task.kind.startswith("unpicklable")} == set(get_args(PickleError))
 
 
 def test_plans_use_only_what_the_pool_offers():

@@ -21,7 +21,7 @@ from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
 
 Step = dict[str, Any]
 
-_MEETING_TASK = {"kind": "meet", "duration_ms": 0, "argument_bytes": 0, "result_bytes": 0, "always": False}
+_MEETING_TASK = {"kind": "meet", "duration_ms": 0, "argument_bytes": 0, "result_bytes": 0, "always": False, "error": ""}
 
 
 class OwnerError(Exception):
@@ -108,13 +108,14 @@ class Owner:
             seconds=seconds,
             result_bytes=task["result_bytes"],
             always=task["always"],
+            error=task["error"],
             gate=gate,
             mark_start=bool(gate) or self._marked("task-start", number),
             mark_end=self._marked("task-end", number),
             events=self._job["events"],
             pool=self._job["pool"] if task["kind"] == "nested" else "",
             payload=payload_for(number, task["argument_bytes"]),
-            extra=extra_for(task["kind"], "argument", seconds),
+            extra=extra_for(task["kind"], "argument", seconds, task["error"]),
         )
 
     def _submit(self, step: Step) -> None:

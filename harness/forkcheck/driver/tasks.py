@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import builtins
 import os
+import pickle
 import re
 import signal
 import sys
@@ -29,6 +31,7 @@ class Order(NamedTuple):
     seconds: float
     result_bytes: int
     always: bool
+    error: str
     gate: int
     mark_start: bool
     mark_end: bool
@@ -57,8 +60,11 @@ def _refuse() -> NoReturn:
 
 
 class Unpicklable:
+    def __init__(self, error: str) -> None:
+        self.error: type[Exception] = pickle.PicklingError if error == "PicklingError" else getattr(builtins, error)
+
     def __reduce__(self) -> NoReturn:
-        raise TypeError("this value cannot be pickled")
+        raise self.error("this value cannot be pickled")
 
 
 class Unloadable:
@@ -75,12 +81,12 @@ class SlowToPickle:
         return time.sleep, (self.seconds,)
 
 
-def extra_for(kind: str, part: str, seconds: float) -> object:
+def extra_for(kind: str, part: str, seconds: float, error: str) -> object:
     """What a task of this kind adds to its argument, result or exception."""
     if kind == "slow-pickle":
         return SlowToPickle(seconds)
     if kind == f"unpicklable-{part}":
-        return Unpicklable()
+        return Unpicklable(error)
     return Unloadable() if kind == f"unloadable-{part}" else None
 
 
@@ -105,7 +111,7 @@ def perform(order: Order) -> tuple[object, ...]:
     try:
         if order.kind != "return":
             _act(order, journal)
-        return (*right_value(order), extra_for(order.kind, "result", order.seconds))
+        return (*right_value(order), extra_for(order.kind, "result", order.seconds, order.error))
     finally:
         journal.rows("done", [order.number], thread, mark=order.mark_end)
 
@@ -124,7 +130,7 @@ def _act(order: Order, journal: Journal) -> None:
         journal.event("crashed", task=order.number, kind=kind)
         _CRASHES[kind]()
     elif kind in ("raise", "unpicklable-exception", "unloadable-exception"):
-        raise TaskError(f"task {order.number} fails on purpose", extra_for(kind, "exception", 0))
+        raise TaskError(f"task {order.number} fails on purpose", extra_for(kind, "exception", 0, order.error))
     elif kind == "subprocess":
         _run_shell(f"sleep {order.seconds:.3f}")
     elif kind == "daemon":

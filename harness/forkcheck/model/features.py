@@ -1,7 +1,20 @@
 """Names for what a plan uses, for counts of what was exercised and for telling causes apart."""
 
 from forkcheck.model.faults import Fail, Fault, Hold, Stillbirth
-from forkcheck.model.plan import CRASHES, POISONS, Cancel, Collect, Exit, Plan, Reload, Resize, Shutdown, Step, Submit
+from forkcheck.model.plan import (
+    CRASHES,
+    POISONS,
+    Cancel,
+    Collect,
+    Exit,
+    Plan,
+    Reload,
+    Resize,
+    Shutdown,
+    Step,
+    Submit,
+    Task,
+)
 
 AIDS = frozenset({"hold"})
 """A hold is no cause of its own: it widens a window that is there anyway."""
@@ -23,6 +36,7 @@ def of_step(step: Step) -> set[str]:
                 "kill-stubborn": "stubborn" in step.kinds,
                 "large-payload": any(max(task.argument_bytes, task.result_bytes) > _PIPE_BYTES for task in step.tasks),
             }
+            used |= {task.error: task.error != Task().error for task in step.tasks[: step.count]}
             return {name for name, present in used.items() if present} | step.kinds - CRASHES - {"stubborn"}
         case Resize() | Reload():
             return {type(step).__name__.lower()}

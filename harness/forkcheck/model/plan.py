@@ -29,6 +29,8 @@ Poison = Literal[
     "unpicklable-exception", "unloadable-exception",
 ]  # fmt: skip
 Work = Literal["return", "sleep", "burn", "raise", "subprocess", "daemon", "nested", "slow-pickle", "ignore-term"]
+PickleError = Literal["AttributeError", "TypeError", "PicklingError", "RuntimeError"]
+"""As pickle raises for a local function, a thread's lock, a lambda and a lock of multiprocessing."""
 Endless = Literal["block", "stubborn"]
 TaskKind = Literal[Work, Crash, Poison, Endless]
 Initializer = Literal["none", "quick", "slow", "raises", "dies"]
@@ -39,13 +41,14 @@ ENDLESS = frozenset(get_args(Endless))
 
 
 class Task(Value, frozen=True):
-    """A crashing task crashes on its first start only, unless `always`."""
+    """A crashing task crashes on its first start only, unless `always`. An unpicklable value raises `error`."""
 
     kind: TaskKind = "return"
     duration_ms: Duration = 0
     argument_bytes: Size = 0
     result_bytes: Size = 0
     always: bool = False
+    error: PickleError = "AttributeError"
 
 
 class Call(Value, frozen=True, tag_field="call", tag=str.lower):

@@ -161,7 +161,8 @@ def _task(task: Task) -> str:
     parts = [f"takes {size_text(task.argument_bytes)}"] if task.argument_bytes else []
     if trouble in ("unpicklable", "unloadable"):
         article = "a" if part == "result" else "an"
-        parts.append(f"has {article} {part} that cannot be {'pickled' if trouble == 'unpicklable' else 'unpickled'}")
+        how = f"pickled ({task.error})" if trouble == "unpicklable" else "unpickled"
+        parts.append(f"has {article} {part} that cannot be {how}")
     elif task.kind != "return":
         parts.append(_DEEDS[task.kind].format(ms=task.duration_ms) + (" every time" if task.always else ""))
     if task.result_bytes:

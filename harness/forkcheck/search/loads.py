@@ -1,9 +1,11 @@
 """Draws batches of tasks, and the calls between them."""
 
-from typing import Any
+from typing import Any, get_args
+
+from msgspec.structs import replace
 
 from forkcheck.model import features
-from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, Reload, Resize, Step, Submit, Task
+from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, PickleError, Reload, Resize, Step, Submit, Task
 from forkcheck.model.units import Span
 from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice
@@ -51,7 +53,8 @@ class Loads:
     def task(self, kind: Any = None) -> Task:
         dice = self._dice
         kind = kind or dice.pick(self._kinds)
-        return Task(kind, dice.scaled(self._load.duration, 1) if kind in _TIMED else 0, self._size(), self._size())
+        task = Task(kind, dice.scaled(self._load.duration, 1) if kind in _TIMED else 0, self._size(), self._size())
+        return replace(task, error=dice.pick(get_args(PickleError))) if kind.startswith("unpicklable") else task
 
     def _size(self) -> int:
         dice, span = self._dice, self._load.payload

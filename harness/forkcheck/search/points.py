@@ -84,9 +84,11 @@ def _phase(history: History, node: Node, calls: list[Syscall], position: int, fi
 
 
 def _worker_phase(calls: list[Syscall], position: int) -> Phase:
-    """Between two tasks a worker replies up to its last write, and is idle until it has read something."""
+    """Between two tasks a worker replies, and is idle until it has read something. What it writes then is a receipt."""
     born = calls[0].anchor.event == "birth"
-    last_write = max((index for index, call in enumerate(calls) if call.family == "write"), default=-1)
+    reads = (index for index, call in enumerate(calls) if call.family == "read" and call.result > 0)
+    unprompted = calls[: max(reads, default=len(calls))]
+    last_write = max((index for index, call in enumerate(unprompted) if call.family == "write"), default=-1)
     if position <= last_write:
         return "starting" if born else "replying"
     since = calls[last_write + 1 : position + 1]

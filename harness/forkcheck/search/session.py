@@ -28,7 +28,7 @@ from forkcheck.supervisor.client import Supervisor
 
 DEFAULT_SECONDS = 25
 _MOST_DEFAULT_JOBS = 8
-_MOST_GROWTH = 6
+_MOST_GROWTH, _MOST_GROWN_JOBS = 12, 48
 _LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
 """With less, a scenario often fails to exercise all that it targets."""
 _FAULTS = (*get_args(FaultKind), *get_args(Crash))
@@ -60,7 +60,9 @@ def search(
     seed = next(seed for seed in (given.seed, project.seed, secrets.randbelow(10**9)) if seed is not None)
     jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * runners[-1].neighbours)
     jobs = max(jobs // runners[-1].neighbours, 1)
-    most_jobs = 0 if given.jobs or project.jobs else min(_MOST_GROWTH * jobs, runs or _MOST_GROWTH * jobs)
+    most_jobs = (
+        0 if given.jobs or project.jobs else min(_MOST_GROWTH * jobs, _MOST_GROWN_JOBS, runs or _MOST_GROWN_JOBS)
+    )
     shard = given.shard or project.shard
     folder = Folder(given.out or project.out, pool, python, folders=folders)
     progress.seeded(seed)

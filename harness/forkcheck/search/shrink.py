@@ -122,8 +122,8 @@ def _reduce_step(dice: Dice, step: Step) -> Step:
 def _reduce_task(dice: Dice, task: Task) -> Task:
     kind, duration_ms = _or(dice, task.kind, "return"), _at_most(dice, task.duration_ms, _MILLISECONDS)
     sizes = _at_most(dice, task.argument_bytes, _SIZES), _at_most(dice, task.result_bytes, _SIZES)
-    always = _or(dice, task.always, False)
-    return Task("return", 0, *sizes) if kind == "return" else Task(kind, duration_ms, *sizes, always)
+    always, error = _or(dice, task.always, False), _or(dice, task.error, Task().error)
+    return Task("return", 0, *sizes) if kind == "return" else Task(kind, duration_ms, *sizes, always, error)
 
 
 def _reduce_fault(
