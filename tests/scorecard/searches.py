@@ -69,7 +69,7 @@ def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: in
 def _confirm(saved: Replay, python: Path, scratch: Path) -> Rate:
     """Replays it until it fails or has passed about ten times. Unlike the search's own replays, these are patient."""
     scratch.parent.mkdir(parents=True, exist_ok=True)
-    codec.write_json(file := scratch.with_suffix(".json"), replace(saved, replays=Rate()))
+    codec.write_json(file := scratch.with_suffix(".json"), replace(saved, replays=Rate(1, 2)))
     again = _forkcheck(scratch, python, "replay", str(file))
     if not (failed := again.invariants[saved.invariant].failed):
         return Rate(0, again.runs)
