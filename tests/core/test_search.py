@@ -1,10 +1,12 @@
 """Drawing, sweeping and shrinking."""
 
+import math
 import os
 import subprocess
 import sys
 from itertools import islice
 from random import Random
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -16,11 +18,17 @@ from forkcheck.model.faults import AIMED
 from forkcheck.model.plan import CRASHES, Collect, Exit, Open, PickleError, Plan, Shutdown, Submit, Task
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.model.summary import Replay
+from forkcheck.model.verdict import Breach, Result, Verdict
+from forkcheck.report.folder import Folder
 from forkcheck.report.story import tell
 from forkcheck.search.campaign import Campaign
+from forkcheck.search.engine import Engine
+from forkcheck.search.findings import Findings
+from forkcheck.search.ledger import Ledger
 from forkcheck.search.plans import plans
 from forkcheck.search.probe import target_of
 from forkcheck.search.progress import Progress
+from forkcheck.search.refine import Failure
 from forkcheck.search.shrink import shrink
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
@@ -119,3 +127,26 @@ def test_a_run_that_is_cut_off_at_once_leaves_nothing_to_the_next():
             result = supervisor.run(Order(plan, Contract(), latest_end(plan)))
             assert result.verdicts["exactly-once"].exercised == {"outcomes": 3}
             assert not result.breaches
+
+
+def test_a_hang_that_only_haste_found_is_no_finding(workdir):
+    """It is counted under a true hang while that is being shrunk, and turns out to have another cause."""
+    campaign = Campaign.of(load_scenario("steady"), Subject("any", ""), [])
+    verdicts = {"no-hang": Verdict.of(Breach("hang", "It hangs.", 0, by_waiting=True), {})}
+
+    def failure(kind, **more):
+        plan = Plan(1, (Open(), Submit(1, (Task(kind),)), Exit()))
+        return Failure(campaign, plan, "no-hang", Result(verdicts, [], [], **more))
+
+    def run(order):
+        kinds = set().union(*(batch.kinds for batch in order.plan.batches))
+        return Result(
+            verdicts if "sigkill" in kinds or ("raise" in kinds and order.hasty) else {}, [], [], hasty=order.hasty
+        )
+
+    findings = Findings(Folder("out", "any", None))
+    case = findings.add(failure("sigkill"))
+    assert findings.add(failure("raise", hasty=True)) is None
+    engine = Engine([], Ledger("run", campaign.subject, 1, 0), findings, math.inf, 1)
+    assert engine._refine(SimpleNamespace(run=run), case) == []
+    assert [case.finding.causes for case in findings.cases] == [["worker-death"]]

@@ -67,6 +67,8 @@ class Result(Data):
     fired: list[int]
     doubt: Doubt = ""
     history: bytes = b""
+    hasty: bool = False
+    """Whether it had only a part of the contract's patience."""
     hung_at: int | None = None
     """The step at which the run stood still for good."""
 

@@ -156,14 +156,28 @@ class Engine:
                     self._findings.contested(case, refiner.failure, refiner.replays)
             return []
         with self._changed:
-            further = self._open_cases(self._findings.shrunk(case, refiner.failure, fully=refiner.shrunk))
+            parked = self._findings.shrunk(case, refiner.failure, fully=refiner.shrunk)
             merged = case not in self._findings.cases
         if not merged:
             with suppress(Enough):
                 refiner.count_replays()
             with self._changed:
                 self._findings.replayed(case, refiner.replays)
-        return further
+        return self._reopen(supervisor, parked)
+
+    def _reopen(self, supervisor: Supervisor, failures: list[Failure]) -> list[Case]:
+        """They passed for a known finding, so they may have been found in haste."""
+        cases = []
+        for failure in failures:
+            with self._changed:
+                if failure.is_confirmed or self._findings.known(failure):
+                    cases += self._open_cases([failure])
+                    continue
+            with suppress(Enough):
+                if confirmed := Refiner(failure, supervisor.run, 0, self._deadline).confirmed():
+                    with self._changed:
+                        cases += self._open_cases([confirmed])
+        return cases
 
 
 def _failures(source: Drawn, trial: Trial, result: Result) -> list[Failure]:

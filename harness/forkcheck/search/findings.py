@@ -112,6 +112,7 @@ class Findings:
         before = case.finding.replays
         if (
             case in self.cases
+            and rival.is_confirmed
             and replays.failed * before.tried > before.failed * replays.tried
             and case.explains(rival)
         ):

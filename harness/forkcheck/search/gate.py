@@ -178,8 +178,7 @@ class Gate(Engine):
         for failure in left:
             if failure is not first:
                 self._examine(failure, supervisor.run)
-        with self._changed:
-            return further + self._open_cases(left)
+        return further + self._reopen(supervisor, left)
 
 
 def _trimmed(plan: Plan, most_tasks: float) -> Plan:

@@ -30,6 +30,11 @@ class Failure:
     def breach(self) -> Breach:
         return self.result.breaches[self.invariant]
 
+    @property
+    def is_confirmed(self) -> bool:
+        """A slow pool fails in haste too."""
+        return not (self.result.hasty and self.breach.by_waiting)
+
 
 class Refiner:
     def __init__(self, failure: Failure, run: Callable[[Order], Result], seconds: float, deadline: float) -> None:
@@ -59,6 +64,9 @@ class Refiner:
         breach = result.breaches.get(failure.invariant)
         same = breach and breach.kind == failure.breach.kind and breach.follows_hang == failure.breach.follows_hang
         return Failure(failure.campaign, plan, failure.invariant, result) if same else None
+
+    def confirmed(self) -> Failure | None:
+        return self.failure if self.failure.is_confirmed else self._again(self.failure.plan, hasty=False)
 
     def shrink(self) -> None:
         chain: list[Failure] = []

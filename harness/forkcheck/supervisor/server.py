@@ -58,6 +58,7 @@ def _serve(exits: ExitStack) -> None:
         order = codec.decode(line, Order)
         history = Run(tracker, starter, order).perform()
         result = judge(history)
+        result.hasty = order.hasty
         if order.keep or result.breaches:
             result.history = codec.encode(history)
         _reply(Reply(result=result))
