@@ -201,4 +201,4 @@ def test_each_replay_file_of_the_scorecard_loads_and_names_no_path():
     assert files
     for path in files:
         saved = codec.read_json(path, Replay)
-        assert (saved.python, saved.folder, "/" in saved.pool) == (None, "", False)
+        assert (saved.python, saved.folder, saved.folders, "/" in saved.pool) == (None, "", [], False)

@@ -85,10 +85,13 @@ class Promise(Record):
     invariants: list[Invariant]
     pool: str = ""
     despite: list[str] = msgspec.field(default_factory=list)
+    unless: dict[str, list[str]] = msgspec.field(default_factory=dict)
+    """For a pool, the uses that it documents to differ."""
 
     def is_broken_by(self, pool: str, entry: Entry) -> bool:
         covered = "anything" in self.despite or entry.harms <= set(self.despite)
-        return self.pool in ("", pool) and entry.invariant in self.invariants and covered
+        differs = not set(entry.traits).isdisjoint(self.unless.get(pool, ()))
+        return self.pool in ("", pool) and entry.invariant in self.invariants and covered and not differs
 
 
 class Known(Record):

@@ -37,7 +37,7 @@ def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: in
     out.mkdir(parents=True)
 
     def keep(finding: Finding) -> Entry | None:
-        saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="")
+        saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="", folders=[])
         file, scratch = out / Path(finding.replay).name, report / "replays" / Path(finding.replay).stem
         if finding.breach.by_waiting or not saved.replays.tried:
             saved.replays = _confirm(saved, python, scratch)
@@ -93,7 +93,15 @@ def traits_of(plan: Plan, finding: Finding) -> set[str]:
         "running": any(task.kind in CRASHES for task in tasks),
     }
     phases = {fault.phase for fault in plan.faults if fault.lethal}
-    return {*causes, *phases, *places, *(batch.via for batch in plan.batches), *filter(present.__getitem__, present)}
+    waits = (f"waits in {line.rpartition(' ')[2]}" for line in finding.breach.details if ".py in " in line)
+    return {
+        *causes,
+        *phases,
+        *places,
+        *waits,
+        *(batch.via for batch in plan.batches),
+        *filter(present.__getitem__, present),
+    }
 
 
 def _forkcheck(report: Path, python: Path, *arguments: str, seconds: int = _REPLAY_SECONDS) -> Summary:

@@ -68,6 +68,9 @@ def _too_many(facts: Facts, alive: list[Node], size: int, at: int) -> Breach:
     details = [f"alive: {listing([node.name for node in alive])}"]
     if len(facts.history.started) and (idle := [node.name for node in alive if not node.ran_task]):
         details.append(f"never ran a task: {listing(idle)}")
+    opened = max((call.at for call in facts.history.all(Called) if not call.step and call.at <= at), default=0)
+    if facts.plan.lives > 1 and (earlier := [node.name for node in alive if node.born < opened]):
+        details.append(f"left by earlier lives of the pool: {listing(earlier)}")
     if commands := list(dict.fromkeys(node.command[:60] for node in alive if node.command)):
         details.append(f"commands: {listing(commands, 4)}")
     return Breach(
