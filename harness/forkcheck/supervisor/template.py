@@ -54,6 +54,8 @@ class Template(Starter):
             )
         except OSError as error:
             raise UsageError(f"cannot run the interpreter {target.python}: {error.strerror}") from None
+        # Popen must not wait for it, as that would take a stop or the exit from the tracker.
+        self._child.returncode = 0
         os.close(writing_end)
         try:
             self._process = tracer.follow(self._child.pid)
