@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from forkcheck.kernel import seccomp
+from forkcheck.supervisor.tracking import Process
 
 SMALL = 'workers = 2\nload = {batches = 1, tasks = 2, payload = 0}\ntargets = ["max-workers", "no-hang"]\n'
 SLOW = 'workers = 3\nload = {kinds = ["subprocess"], duration = "100s"}'
@@ -212,6 +213,14 @@ def test_strangers_are_not_signalled_when_pids_wrap(lab):
         pytest.skip("this kernel does not let a namespace choose its pids")
     assert status == 0, lab.output
     assert not (lab.folder / "struck").exists()
+
+
+def test_a_pid_that_is_not_ours_is_never_signalled():
+    script = "sleep 500 & echo $!; read line; kill $!; wait $!; echo $?"
+    with subprocess.Popen(["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+        stale = Process(int(shell.stdout.readline()))
+        stale.send(signal.SIGKILL)
+        assert (stale.gone, int(shell.communicate(b"\n")[0])) == (True, 128 + signal.SIGTERM)
 
 
 def test_a_killed_xdist_worker_takes_its_run_along(lab):

@@ -3,7 +3,6 @@
 import os
 import signal
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -28,12 +27,18 @@ class Process:
     def send(self, signal_number: int) -> None:
         if self.gone:
             return
-        # A process may have changed its user.
-        with suppress(ProcessLookupError, PermissionError):
+        try:
             if self.pidfd is None:
+                # The kernel confirms that the pid is still our tracee's, and only our own wait can free it.
+                os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
                 os.kill(self.pid, signal_number)
             else:
                 signal.pidfd_send_signal(self.pidfd, signal_number)
+        except ChildProcessError:
+            self.gone = True
+        except (ProcessLookupError, PermissionError):
+            # It has ended, or changed its user.
+            pass
 
     @property
     def is_doomed(self) -> bool:
@@ -109,7 +114,7 @@ class Tracker(ABC):
                 observer.died(process)
 
     def kill_all(self) -> None:
-        while self.processes or self.has_unseen_child():
+        while not all(process.gone for process in self.processes.values()) or self.has_unseen_child():
             for process in self.processes.values():
                 process.send(signal.SIGKILL)
             self.poll(0.01)
