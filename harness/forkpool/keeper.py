@@ -51,7 +51,11 @@ class Child:
             os._exit(1)
 
     def announce(self, kind: int) -> None:
-        self.pipe.send(kind, self.seat, os.getpid())
+        try:
+            self.pipe.send(kind, self.seat, os.getpid())
+        except BrokenPipeError:
+            # The owner has died, and a traceback would only mislead.
+            os._exit(1)
 
 
 ChildMain = Callable[[Child], int]

@@ -9,7 +9,7 @@ from forkcheck.model import history as events
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Anchor, Fault, Signal, Stillbirth
 from forkcheck.model.history import History, Outcome, Request
-from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Shutdown, Submit
+from forkcheck.model.plan import Cancel, Collect, Exit, Meet, Open, Plan, Shutdown, Submit
 from forkcheck.model.units import SignalName
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
@@ -235,3 +235,16 @@ def test_a_run_that_was_cut_short_passes_nothing(why):
     script = Script(2, ["value"])
     script.note(events.Cut, why)
     assert {verdict.status for verdict in judge(script.history).verdicts.values()} == {"inconclusive"}
+
+
+@pytest.mark.parametrize(("returned", "status"), [(False, "pass"), (True, "fail")])
+def test_a_callback_may_report_a_cancellation_before_cancel_returns(returned, status):
+    """The owner can die between the two."""
+    history = History(Plan(1, (Open(), Submit(), Cancel(), Exit())), Contract())
+    history.events = [events.Born(0, 0, -1, 100)]
+    for step in range(3):
+        history.events += [events.Called(10 * step, step), events.Returned(10 * step + 9, step)]
+    del history.events[len(history.events) - (not returned) :]
+    history.produced.add(0, 0, 15)
+    history.outcomes.add(0, Outcome.CANCELLED, 25)
+    assert judge(history).verdicts["exactly-once"].status == status
