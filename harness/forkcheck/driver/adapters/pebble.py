@@ -12,8 +12,8 @@ import pebble
 
 from forkcheck.driver.adapter import Done, ExecutorAdapter, Function
 
-_TIMERS = {"sleep_unit": 0.01, "term_timeout": 0.2, "channel_lock_timeout": 1}
-"""Keys of `pebble.CONSTS`, in seconds. With its own 0.1, 3 and 60, a search would spend its time asleep."""
+_TIMERS = {"sleep_unit": 0.01, "term_timeout": 0.2}
+"""Keys of `pebble.CONSTS`, in seconds. With its own 0.1 and 3, and 60 for the lock, a search would spend its time asleep."""
 
 
 class Pebble(ExecutorAdapter):
@@ -27,7 +27,8 @@ class Pebble(ExecutorAdapter):
     }
 
     def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
-        for name, seconds in _TIMERS.items():
+        # Workers queue for one lock, so on a busy machine many of them would run out a short timeout.
+        for name, seconds in (_TIMERS | {"channel_lock_timeout": max(1, workers // 2)}).items():
             setattr(pebble.CONSTS, name, float(options.pop(name, seconds)))
         context: Any = multiprocessing.get_context(start_method)
         self.pool = pebble.ProcessPool(workers, context=context, **options)
