@@ -12,12 +12,18 @@ _HEADER, _QUERY, _ANSWER, _ATTRIBUTE = map(struct.Struct, ("=IHHII", "=BBHIIIII"
 
 
 def lead_outside(inodes: set[int]) -> bool:
-    """Whether any of these sockets is not a Unix socket, or is connected to one that is not among them."""
+    """Whether any of these sockets is not a Unix socket, or is connected by an address to one that is not among them.
+
+    The end of a socket pair has no address, and may belong to nobody while it is being passed on.
+    """
     if not inodes:
         return False
     rows = Path("/proc/net/unix").read_bytes().splitlines()[1:]
-    local = {int(fields[6]) for fields in map(bytes.split, rows) if len(fields) > 6 and fields[6].isdigit()}
-    return not inodes <= local or any(_peer_of(inode) not in (0, *inodes) for inode in inodes)
+    has_address = {int(row[6]): len(row) > 7 for row in map(bytes.split, rows) if len(row) > 6 and row[6].isdigit()}
+    if not inodes <= has_address.keys():
+        return True
+    strangers = ((inode, peer) for inode in inodes if (peer := _peer_of(inode)) and peer not in inodes)
+    return any(has_address[inode] or has_address.get(peer, True) for inode, peer in strangers)
 
 
 def _peer_of(inode: int) -> int:

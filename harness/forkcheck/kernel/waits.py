@@ -66,14 +66,14 @@ def sleeps_for_good(tid: int) -> bool:
     return bool(state and status and state.state == "S" and not status.pending and wait_of(tid).seconds == math.inf)
 
 
-def waits_on_named_object(tid: int, journal: int) -> bool:
-    """Whether any process of the machine may hold what it waits for: a file's lock, or a System V object."""
+def waits_on_named_object(tid: int) -> bool:
+    """Whether any process of the machine may hold what it waits for: a lock on a named file, or a System V object."""
     fields = procfs.read(tid, "syscall").split()
     call = syscalls.name(int(fields[0])) if len(fields) > 1 else ""
-    if call == "fcntl":
+    if call in ("fcntl", "flock"):
         file = procfs.file_behind(tid, int(fields[1], 16))
-        return not (file and os.path.samestat(file, os.fstat(journal)))
-    return call in ("flock", "semop", "semtimedop", "msgrcv", "msgsnd")
+        return not file or file.st_nlink > 0
+    return call in ("semop", "semtimedop", "msgrcv", "msgsnd")
 
 
 def have_outside_socket(pids: Iterable[int]) -> bool:

@@ -79,7 +79,7 @@ def probe(
     if opened and opened.error:
         given = "".join(f", {features.option(*item)}" for item in options.items())
         raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}")
-    if OWNER in history.started.value.items:
+    if OWNER in history.started.value.items and not result.breaches:
         raise UsageError(f"pool {subject.pool} runs its tasks in the calling process, so it is not a process pool")
     if offered := history.first(Offered):
         subject.offers = offered.offers

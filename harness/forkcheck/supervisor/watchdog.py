@@ -100,7 +100,7 @@ class Watchdog:
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
             and not any(waits.may_have_timer(process.pid) for process in scene.present.values())
-            and not any(waits.waits_on_named_object(tid, scene.journal.descriptor) for tid in self._schedules)
+            and not any(map(waits.waits_on_named_object, self._schedules))
             and not waits.have_outside_socket(process.pid for process in scene.present.values())
             and not (self._runs_users_code and self._may_be_woken())
             and self._sample() == self._schedules

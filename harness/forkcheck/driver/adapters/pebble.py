@@ -13,7 +13,7 @@ import pebble
 from forkcheck.driver.adapter import Done, ExecutorAdapter, Function
 
 _TIMERS = {"sleep_unit": 0.01, "term_timeout": 0.2}
-"""Keys of `pebble.CONSTS`, in seconds. With its own 0.1 and 3, and 60 for the lock, a search would spend its time asleep."""
+"""Keys of `pebble.CONSTS`, in seconds. With its own 0.1 and 3, and 60 for the lock, a search would mostly sleep."""
 
 
 class Pebble(ExecutorAdapter):
