@@ -174,7 +174,7 @@ class Engine:
                     cases += self._open_cases([failure])
                     continue
             with suppress(Enough):
-                if confirmed := Refiner(failure, supervisor.run, 0, self._deadline).confirmed():
+                if confirmed := Refiner(failure, supervisor.run, 0, self._deadline).again_with_patience():
                     with self._changed:
                         cases += self._open_cases([confirmed])
         return cases

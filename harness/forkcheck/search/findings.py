@@ -70,7 +70,8 @@ class Findings:
 
     def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
         alike = [case for case in self.cases if case is not besides and case.has_symptom(failure)]
-        kin = [case for case in alike if _harms(case.failure) == _harms(failure)]
+        harms = _harms(failure)
+        kin = [case for case in alike if _harms(case.failure) == harms]
         crowded = kin[-1] if len(kin) >= _MOST_PER_HARM else alike[-1] if len(alike) >= _MOST_PER_SYMPTOM else None
         return next((case for case in sorted(alike, key=lambda case: case.refining) if case.explains(failure)), crowded)
 

@@ -65,8 +65,8 @@ class Refiner:
         same = breach and breach.kind == failure.breach.kind and breach.follows_hang == failure.breach.follows_hang
         return Failure(failure.campaign, plan, failure.invariant, result) if same else None
 
-    def confirmed(self) -> Failure | None:
-        return self.failure if self.failure.is_confirmed else self._again(self.failure.plan, hasty=False)
+    def again_with_patience(self) -> Failure | None:
+        return self._again(self.failure.plan, hasty=False)
 
     def shrink(self) -> None:
         chain: list[Failure] = []

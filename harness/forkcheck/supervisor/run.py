@@ -74,8 +74,8 @@ class Run:
         most_starts = 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced))
         if len(scene.history.started) > most_starts and not scene.plan.program:
             scene.end_with(Cut(scene.now, "too many starts"))
-        if not scene.tree.nodes and not scene.plan.program:
-            # The template has its job, and an owner that is born after the end would join the next run.
+        if scene.awaits_owner:
+            # An owner that is born after the end would join the next run.
             return
         if time.monotonic() > self._order.deadline:
             scene.end_with(Cut(scene.now, "stalled" if self._watchdog.suspicious else "out of time"))

@@ -70,6 +70,11 @@ class Scene:
             self.over = True
 
     @property
+    def awaits_owner(self) -> bool:
+        """Whether the template has its job and has yet to fork."""
+        return not self.tree.nodes and not self.plan.program
+
+    @property
     def owner_exited(self) -> bool:
         return OWNER in self.tree.nodes and OWNER not in self.present
 

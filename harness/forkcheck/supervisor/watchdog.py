@@ -60,7 +60,7 @@ class Watchdog:
 
     def advance(self) -> None:
         scene = self._scene
-        if scene.now - self._ticked < TICK_NS or not (scene.tree.nodes or scene.plan.program):
+        if scene.now - self._ticked < TICK_NS or scene.awaits_owner:
             return
         elapsed, self._ticked = min(scene.now - self._ticked, _LONGEST_TICK_NS), scene.now
         scene.output.trim()
