@@ -149,6 +149,10 @@ def test_a_pool_under_a_wrapper_is_no_pass(watch):
     assert watch("--helpers", 1, *wrapped)[0] == 1
 
 
+def test_errands_do_not_count_under_a_wrapper_either(watch):
+    assert watch("--helpers", 1, "--", "sh", "-c", f"{sys.executable} program.py fork 2; true")[0] == 0
+
+
 def test_a_program_that_gives_up_does_not_recover(watch):
     script = ("--fault", "worker-crash", "--", "sh", "-c", "sleep 300 || exit 4")
     status, said = watch(*script)

@@ -2,12 +2,12 @@
 
 import importlib
 import pkgutil
-import sys
 
 import typer
 
 from forkcheck.cli import commands
-from forkcheck.model.errors import UsageError, require_linux
+from forkcheck.cli.endings import plain_errors
+from forkcheck.model.errors import require_linux
 
 app = typer.Typer(
     help="Stress a process pool with loads, crashes and signals, and check it from outside.",
@@ -22,9 +22,6 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
-    try:
+    with plain_errors():
         require_linux()
-    except UsageError as error:
-        print(f"forkcheck: {error}", file=sys.stderr)
-        sys.exit(2)
-    app(prog_name="forkcheck")
+        app(prog_name="forkcheck")

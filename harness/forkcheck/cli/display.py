@@ -4,22 +4,20 @@ import math
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NoReturn
 
 from rich.console import Console
 from rich.text import Text
 
-from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.cli.endings import STATUSES, give_up
 from forkcheck.model.summary import Summary
 from forkcheck.report.story import counted
 from forkcheck.report.text import printable, render
 from forkcheck.search.progress import Outcome, Progress
 
-_STATUSES = {"pass": 0, "fail": 1, "inconclusive": 3}
-_WRONG_USAGE = 2
 _STYLES = {
     r"(?m)^FAIL\b|(?<=  )fail(?=  )": "bold red",
     r"(?m)^PASS\b|(?<=  )pass(?=  )": "bold green",
@@ -71,33 +69,17 @@ def conclude(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        with plain_errors(), ExitStack() as exits:
+        with ExitStack() as exits:
             summary, folder = command(*arguments, progress=_Display(console, exits), **settings)
     except KeyboardInterrupt:
-        _give_up("interrupted before the first run", _STATUSES["inconclusive"])
+        give_up("interrupted before the first run", STATUSES["inconclusive"])
     text = Text(f"\n{show(summary, folder)}")
     for pattern, style in _STYLES.items():
         text.highlight_regex(pattern, style)
     console.print(text)
-    sys.exit(_STATUSES[summary.verdict])
+    sys.exit(STATUSES[summary.verdict])
 
 
 def say(text: str) -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     print(printable(text))
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Ends the command with one message and its exit status."""
-    try:
-        yield
-    except UsageError as error:
-        _give_up(str(error), _WRONG_USAGE)
-    except HarnessError as error:
-        _give_up(str(error), _STATUSES["inconclusive"])
-
-
-def _give_up(message: str, status: int) -> NoReturn:
-    print(f"forkcheck: {printable(message)}", file=sys.stderr)
-    sys.exit(status)

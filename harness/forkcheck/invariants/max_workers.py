@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.model.history import OWNER, Called, Cut, Named, Returned
-from forkcheck.model.tree import Node
+from forkcheck.model.node import Node
 from forkcheck.model.verdict import Breach, Verdict
 
 

@@ -1,59 +1,16 @@
 """The processes of a run and their roles, both while it goes on and afterwards."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Self
 
+from forkcheck.model.errands import Errands
 from forkcheck.model.faults import Role
 from forkcheck.model.history import OWNER, Born, Called, Died, Event, Executed, Exited, Fired, History, Named
-from forkcheck.model.units import signal_name
+from forkcheck.model.node import Node
 
 _TRACKER = re.compile(r"from \S*(resource|semaphore)_tracker import main")
 _FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main")
-_PYTHON = re.compile(r"(^|/)(python|pypy)[^/ ]*( |$)")
 _SHELL = re.compile(r"(\S*/)?(ba|da|a|k|z)?sh\b")
-_EXEC_NS = 20_000_000
-"""A child that is killed sooner may have been on its way to another program."""
-
-
-@dataclass(eq=False)
-class Node:
-    number: int
-    pid: int
-    parent: "Node | None"
-    born: int
-    _role_of: "Callable[[Node], Role]"
-    died: int | None = None
-    status: int | None = None
-    command: str = ""
-    ran_task: bool = False
-    inherited_command: str = ""
-    children: "list[Node]" = field(default_factory=list)
-    declared_helper: bool = False
-    declared_worker: bool = False
-
-    @property
-    def role(self) -> Role:
-        if self.number == OWNER:
-            return "owner"
-        return "worker" if self.ran_task or self.declared_worker else self._role_of(self)
-
-    @property
-    def runs_python(self) -> bool:
-        """As every worker of a pool does. An owner that executes nothing is the driver."""
-        command = self.command or self.inherited_command
-        return not command or bool(_PYTHON.search(command))
-
-    @property
-    def name(self) -> str:
-        return "the owner" if self.number == OWNER else f"{self.role} {self.number} (pid {self.pid})"
-
-    @property
-    def fate(self) -> str:
-        if self.status is None:
-            return "is alive"
-        return f"exited with {self.status}" if self.status >= 0 else f"died of {signal_name(-self.status)}"
 
 
 def _is_owners_child(node: Node) -> bool:
@@ -73,11 +30,7 @@ class Tree:
         self._helpers_due = contract.helpers
         self._helper_commands = [_TRACKER, _FORK_SERVER, *map(re.compile, contract.helper_commands)]
         self._owners_children: list[Node] = []
-        self._copies: set[Node] = set()
-        """The owner's children that run its own program."""
-        self._strangers: set[Node] = set()
-        """Its live children that run another."""
-        self._strangers_overlap = False
+        self._errands: dict[Node, Errands] = {}
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -93,15 +46,18 @@ class Tree:
             case Born():
                 self._add_birth(event)
             case Died():
-                self.nodes[event.process].died = event.at
-                self._strangers.discard(self.nodes[event.process])
+                node = self.nodes[event.process]
+                node.died = event.at
+                self._errands_beside(node).died(node)
             case Exited():
                 node = self.nodes[event.process]
                 node.status = event.status
-                if event.status and not node.command and event.at - node.born < _EXEC_NS:
-                    self._copies.discard(node)
+                self._errands_beside(node).exited(node, event.at)
             case Executed():
-                self._add_command(self.nodes[event.process], event.command)
+                node = self.nodes[event.process]
+                node.command = event.command
+                node.declared_helper |= any(pattern.search(node.command) for pattern in self._helper_commands)
+                self._errands_beside(node).executed(node)
             case Named() if event.process in self.nodes:
                 node = self.nodes[event.process]
                 node.declared_worker = event.role in ("worker", "consumer")
@@ -123,22 +79,15 @@ class Tree:
             self._owners_children.append(node)
             node.declared_helper = self._helpers_due > 0
             self._helpers_due -= node.declared_helper
-            if not node.declared_helper:
-                self._copies.add(node)
+        self._errands_beside(node).born(node)
 
-    def _add_command(self, node: Node, command: str) -> None:
-        node.command = command
-        node.declared_helper |= any(pattern.search(command) for pattern in self._helper_commands)
-        if node in self._copies and (node.declared_helper or not self._is_owners_program(node)):
-            self._copies.remove(node)
-            if not node.declared_helper:
-                self._strangers.add(node)
-                self._strangers_overlap |= len(self._strangers) > 1
-
-    def _is_owners_program(self, node: Node) -> bool:
-        owner = self.nodes[OWNER]
-        names = {each.command.partition(" ")[0].rpartition("/")[2] for each in (owner, node)}
-        return len(names) == 1 or (owner.runs_python and node.runs_python)
+    def _errands_beside(self, node: Node) -> Errands:
+        parent = self.nodes[OWNER] if _is_owners_child(node) else node.parent
+        if not parent:
+            return Errands(node)
+        if parent not in self._errands:
+            self._errands[parent] = Errands(parent)
+        return self._errands[parent]
 
     def _role_in_pool(self, node: Node) -> Role:
         ancestor = node.parent
@@ -164,9 +113,7 @@ class Tree:
         if len(self._history.started):
             # Where workers report their tasks, a silent utility or subshell is none of them.
             return "subprocess" if node.command or in_shell else "worker"
-        # Nor is a command that a program runs, one at a time, beside its copies of itself.
-        is_errand = node.command and self._copies and node not in self._copies and not self._strangers_overlap
-        return "subprocess" if is_errand and not in_shell else "worker"
+        return "subprocess" if node in self._errands_beside(node) and not in_shell else "worker"
 
     def with_role(self, role: Role) -> list[Node]:
         return [node for node in self.nodes.values() if node.role == role]

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from forkcheck.model.faults import Actor, Anchor, Phase, Point, Role
 from forkcheck.model.history import History, Returned, Syscall
+from forkcheck.model.node import Node
 from forkcheck.model.plan import Exit, Open, Shutdown
-from forkcheck.model.tree import Node, Tree
+from forkcheck.model.tree import Tree
 
 _MOST_FROM_OWN_EVENT = 4
 _MOST_FROM_SHARED_EVENT = 10

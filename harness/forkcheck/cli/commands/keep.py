@@ -15,8 +15,7 @@ def command(
     ] = None,
 ) -> None:
     """Turn a finding into a regression file to commit, which pytest collects."""
-    from forkcheck.cli.display import plain_errors, say
+    from forkcheck.cli.display import say
 
-    with plain_errors():
-        path = forkcheck.keep(finding, to=to)
+    path = forkcheck.keep(finding, to=to)
     say(f"kept {path}\nCommit it. It fails until the bug is fixed: pytest {shlex.quote(str(path))}")
