@@ -113,11 +113,12 @@ def test_wrong_input_is_named_and_leaves_no_report(cli, workdir, arguments, word
     assert not list(workdir.iterdir())
 
 
-def test_out_keeps_files_that_are_not_ours(cli, workdir):
-    (workdir / "summary.json").write_text("mine")
+@pytest.mark.parametrize("name", ["summary.json", "sample.history.json", "index.html"])
+def test_out_keeps_files_that_are_not_ours(cli, workdir, name):
+    (workdir / name).write_text("mine")
     done = cli("run", "steady", "--runs", 1, "--out", ".")
     assert done.returncode == 2
-    assert (workdir / "summary.json").read_text() == "mine"
+    assert (workdir / name).read_text() == "mine"
 
 
 def test_list_names_scenarios_pools_and_invariants(cli):

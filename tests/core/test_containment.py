@@ -10,11 +10,21 @@ import subprocess
 import sys
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import psutil
 import pytest
 
+import forkcheck
 from forkcheck.kernel import seccomp
+from forkcheck.model import codec
+from forkcheck.model.contract import Contract
+from forkcheck.model.history import NOBODY, History
+from forkcheck.model.plan import Exit, Meet, Open, Plan, Shutdown
+from forkcheck.search.probe import target_of
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.protocol import Order, latest_end
 from forkcheck.supervisor.tracking import Process
 
 SMALL = 'workers = 2\nload = {batches = 1, tasks = 2, payload = 0}\ntargets = ["max-workers", "no-hang"]\n'
@@ -109,6 +119,17 @@ def test_a_signal_to_the_harness_ends_the_whole_run(lab, victim, number):
         assert "the search was interrupted" in lab.summary["reasons"]
 
 
+@pytest.mark.parametrize("depth", [0, 1], ids=["guard", "supervisor"])
+def test_without_ptrace_a_killed_supervisor_takes_its_run_along(lab, depth):
+    (lab.folder / "slow.toml").write_text(SLOW)
+    cli = lab.start("run", "slow.toml", "--jobs", 1, "--time", "10m", preexec_fn=without_ptrace)
+    until(lab.is_asleep)
+    guard = psutil.Process(cli.pid).children()[0]
+    (guard.children()[0] if depth else guard).kill()
+    assert "the supervisor ended" in cli.communicate(timeout=60)[0]
+    assert not lab.processes()
+
+
 @pytest.mark.parametrize("preexec_fn", [None, without_ptrace])
 def test_a_stopped_daemon_that_blocks_every_signal_is_found_and_ended(lab, preexec_fn):
     arguments = ("small.toml", "--runs", 1, "--contract", "orphan_grace=50ms", "--contract", "overlap=1")
@@ -137,6 +158,30 @@ def test_temporary_files_and_shared_memory_go_with_the_run(lab):
     keep_open = "    os.dup(make.kept.fileno())\n"
     assert lab.run("small.toml", "--runs", 1, pool=litter + keep_open) == 1
     assert not os.path.exists(name)
+
+
+def test_shared_memory_goes_with_a_killed_supervisor(lab):
+    name = f"/dev/shm/{lab.mark}"
+    cli = lab.start("watch", "--", "sh", "-c", f"exec sleep 100 > {name}")
+    until(lambda: any(path.read_text() for path in lab.temporary.glob("*/.segments")))
+    psutil.Process(cli.pid).children()[0].kill()
+    assert (cli.wait(120), os.path.exists(name)) == (3, False)
+
+
+@pytest.mark.parametrize(("orphan", "is_kept"), [("", True), ("sleep 100 &", False)])
+def test_a_watched_program_keeps_its_shared_memory_unless_it_is_cut_short(lab, orphan, is_kept):
+    name = Path("/dev/shm", lab.mark)
+    lab.start("watch", "--contract", "orphan_grace=50ms", "--", "sh", "-c", f"exec > {name}; {orphan}").wait(120)
+    assert name.exists() == is_kept
+    name.unlink(missing_ok=True)
+
+
+def test_an_endless_import_does_not_outlast_the_time(lab, monkeypatch):
+    monkeypatch.setattr("forkcheck.supervisor.client._LEAST_IMPORT_SECONDS", 0.1)
+    monkeypatch.chdir(lab.folder)
+    (lab.folder / "pool.py").write_text("import time\ntime.sleep(1000)")
+    with pytest.raises(forkcheck.HarnessError, match="the time ran out while pool"):
+        forkcheck.run("steady", pool="pool.py:make", time="0.2s", jobs=1)
 
 
 def test_endless_output_is_capped(lab):
@@ -246,9 +291,26 @@ def test_without_ptrace_it_says_so_and_passes_only_what_a_sample_can_know(lab):
 
 
 def test_without_ptrace_lasting_extra_workers_are_still_seen(lab):
-    (lab.folder / "small.toml").write_text('workers = 1\nload = {tasks = 4, kinds = ["sleep"], duration = "100ms"}')
-    assert lab.run("small.toml", "--runs", 1, pool="    workers += 2\n", preexec_fn=without_ptrace) == 1
+    (lab.folder / "small.toml").write_text('workers = 1\nload = {tasks = 12, kinds = ["sleep"], duration = "100ms"}')
+    assert lab.run("small.toml", "--runs", 1, pool="    workers += 2\n", preexec_fn=without_ptrace) == 1, lab.output
     assert lab.broken == {"max-workers"}
+
+
+def processes_that_met():
+    plan, found = Plan(3, (Open(), Meet(), Shutdown(), Exit())), []
+    with Supervisor(target_of("futures", None)) as supervisor:
+        for _ in range(20):
+            result = supervisor.run(Order(plan, Contract(), latest_end(plan), keep=True))
+            history = codec.decode(result.history, History)
+            found.append((history.sampled, sorted(history.started.value.items), sorted(history.done.value.items)))
+    return found
+
+
+def test_without_ptrace_a_task_that_starts_with_its_worker_is_still_that_workers():
+    """A filter binds only the thread that installs it, and what that starts."""
+    with ThreadPoolExecutor(1, initializer=without_ptrace) as host:
+        found = host.submit(processes_that_met).result()
+    assert all(sampled and started == done and len(set(started) - {NOBODY}) == 3 for sampled, started, done in found)
 
 
 def test_a_full_disk_is_named_and_spoils_no_earlier_report(lab):

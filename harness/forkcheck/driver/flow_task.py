@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from typing import Any
 
@@ -14,8 +13,8 @@ from forkcheck.driver.tasks import Order, TaskError, right_value
 def work(fields: tuple[Any, ...]) -> tuple[object, ...]:
     """The order comes as a plain tuple, which is several times cheaper to pickle."""
     order = Order._make(fields)
-    journal, thread = Journal.at(order.events), threading.get_native_id()
-    journal.rows("started", (order.number,), thread, mark=order.mark_start)
+    journal = Journal.at(order.events)
+    journal.task("started", order.number, mark=order.mark_start)
     try:
         if order.extra:
             return (*right_value(order), _run_job(order, journal, *order.extra))  # type: ignore[misc]
@@ -23,7 +22,7 @@ def work(fields: tuple[Any, ...]) -> tuple[object, ...]:
             (burn if order.kind == "burn" else time.sleep)(order.seconds)
         return right_value(order)
     finally:
-        journal.rows("done", (order.number,), thread, mark=order.mark_end)
+        journal.task("done", order.number, mark=order.mark_end)
 
 
 def burn(seconds: float) -> None:

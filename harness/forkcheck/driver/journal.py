@@ -32,8 +32,8 @@ UNTRACED = b"untraced\n"
 
 NEVER = 0
 """The gate that stays shut."""
-SEEN = 1
-"""The gate that opens once the supervisor knows of the owner."""
+SEEN = 2**32
+"""Plus a thread's id, the gate that opens once a sample has found that thread."""
 
 _opened: dict[tuple[int, str], Journal] = {}
 
@@ -43,6 +43,7 @@ class Journal:
         self._descriptor = os.open(path, os.O_RDWR | os.O_APPEND)
         # A marker would kill a process that nobody traces.
         self._traced = os.pread(self._descriptor, len(UNTRACED), 0) != UNTRACED
+        self._seen: set[int] = set()
 
     @staticmethod
     def at(path: str) -> Journal:
@@ -56,6 +57,11 @@ class Journal:
         now = at or time.monotonic_ns()
         self._append("".join([f"{kind} {task} {value} {now}\n" for task in tasks]), mark)
 
+    def task(self, kind: str, task: int, *, mark: bool) -> None:
+        """The start or the end of a task in this thread."""
+        self.wait_until_seen()
+        self._append(f"{kind} {task} {threading.get_native_id()} {time.monotonic_ns()}\n", mark)
+
     def event(self, name: str, *, mark: bool = False, thread: int = 0, **fields: object) -> None:
         record = json.dumps({"event": name, "at": time.monotonic_ns(), **fields})
         self._append(f"event {thread or threading.get_native_id()} {record}\n", mark)
@@ -65,6 +71,12 @@ class Journal:
 
     def wait_at(self, gate: int) -> None:
         fcntl.lockf(self._descriptor, fcntl.LOCK_SH, 1, gate)
+
+    def wait_until_seen(self) -> None:
+        """A tracer knows a thread from its birth. A sampler would take its first lines for nobody's."""
+        if not self._traced and (thread := threading.get_native_id()) not in self._seen:
+            self.wait_at(SEEN + thread)
+            self._seen.add(thread)
 
     def _append(self, lines: str, mark: bool) -> None:
         os.pwrite(self._descriptor, lines.encode(), 0)

@@ -15,7 +15,7 @@ from typing import Any
 from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.flow import perform_flow
 from forkcheck.driver.flow_job import load_job
-from forkcheck.driver.journal import SEEN, VALUE, Journal, describe
+from forkcheck.driver.journal import NEVER, VALUE, Journal, describe
 from forkcheck.driver.outcomes import Clerk
 from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
 
@@ -35,13 +35,13 @@ class Owner:
         self._plan = job["plan"]
         self._journal = Journal.at(job["events"])
         self._marks = None if job["marks"] is None else {tuple(mark) for mark in job["marks"]}
-        self._gates = itertools.count(SEEN + 1)
+        self._gates = itertools.count(NEVER + 1)
         self._numbers = itertools.count()
         self._managers: set[int] = set()
         self._meeting_number = self._plan["lives"] * sum(step.get("count", 0) for step in self._plan["steps"])
 
     def perform(self) -> None:
-        self._journal.wait_at(SEEN)
+        self._journal.wait_until_seen()
         self._name_managers()
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)

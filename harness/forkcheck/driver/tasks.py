@@ -100,20 +100,20 @@ def right_value(order: Order) -> tuple[int, int, bytes]:
 
 
 def perform(order: Order) -> tuple[object, ...]:
-    journal, thread = Journal.at(order.events), threading.get_native_id()
+    journal = Journal.at(order.events)
     if order.kind in ("stubborn", "ignore-term") and threading.current_thread() is threading.main_thread():
         earlier = signal.signal(signal.SIGTERM, signal.SIG_IGN)
         try:
             return perform(order._replace(kind="block" if order.kind == "stubborn" else "sleep"))
         finally:
             signal.signal(signal.SIGTERM, earlier)
-    journal.rows("started", [order.number], thread, mark=order.mark_start)
+    journal.task("started", order.number, mark=order.mark_start)
     try:
         if order.kind != "return":
             _act(order, journal)
         return (*right_value(order), extra_for(order.kind, "result", order.seconds, order.error))
     finally:
-        journal.rows("done", [order.number], thread, mark=order.mark_end)
+        journal.task("done", order.number, mark=order.mark_end)
 
 
 def _act(order: Order, journal: Journal) -> None:

@@ -23,7 +23,7 @@ _TRACESYSGOOD, _EXITKILL = 1, 1 << 20
 _TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER)
 _NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
 _AT_ENTRY, _AT_EXIT, _AT_FILTER = 1, 2, 3
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 # Each is a register set, an offset in it and a struct format.
 if os.uname().machine == "aarch64":
@@ -58,6 +58,10 @@ def prctl(option: int, first: int, second: int = 0) -> None:
 
 def become_subreaper() -> None:
     prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_at_parents_death(signal: int) -> None:
+    prctl(_PR_SET_PDEATHSIG, signal)
 
 
 def is_allowed() -> bool:

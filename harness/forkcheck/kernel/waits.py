@@ -30,6 +30,8 @@ class Wait(NamedTuple):
 
     call: str
     seconds: float
+    descriptor: int = -1
+    """The first argument, for a call that takes a descriptor there."""
 
 
 def wait_of(tid: int) -> Wait:
@@ -40,7 +42,7 @@ def wait_of(tid: int) -> Wait:
     if call == "restart_syscall":
         inside = procfs.read(tid, "wchan").decode()
         call = next((original for word, original in _RESTARTED.items() if word in inside), call)
-    return Wait(call, _seconds(tid, call, arguments))
+    return Wait(call, _seconds(tid, call, arguments), arguments[0])
 
 
 def _seconds(tid: int, call: str, arguments: list[int]) -> float:
@@ -61,42 +63,42 @@ def _seconds(tid: int, call: str, arguments: list[int]) -> float:
 
 
 def sleeps_for_good(tid: int) -> bool:
-    """Whether only another process can wake the thread, short of a timer of its own process."""
+    """Whether only a process that shares something with it can wake the thread, short of a timer of its own."""
     state, status = procfs.stat_of(tid), procfs.status_of(tid)
-    return bool(state and status and state.state == "S" and not status.pending and wait_of(tid).seconds == math.inf)
+    if not state or not status or state.state != "S" or status.pending:
+        return False
+    wait = wait_of(tid)
+    return wait.seconds == math.inf and not _is_for_named_object(tid, wait)
 
 
-def waits_on_named_object(tid: int) -> bool:
+def _is_for_named_object(tid: int, wait: Wait) -> bool:
     """Whether any process of the machine may hold what it waits for: a lock on a named file, or a System V object."""
-    fields = procfs.read(tid, "syscall").split()
-    call = syscalls.name(int(fields[0])) if len(fields) > 1 else ""
-    if call in ("fcntl", "flock"):
-        file = procfs.file_behind(tid, int(fields[1], 16))
+    if wait.call in ("fcntl", "flock"):
+        file = procfs.file_behind(tid, wait.descriptor)
         return not file or file.st_nlink > 0
-    return call in ("semop", "semtimedop", "msgrcv", "msgsnd")
+    return wait.call in ("semop", "semtimedop", "msgrcv", "msgsnd")
 
 
-def have_outside_socket(pids: Iterable[int]) -> bool:
-    targets = (target for pid in pids for target in procfs.descriptor_targets(pid))
+def have_outside_socket(targets: Iterable[str]) -> bool:
+    """`targets`, here and below, are those of all the descriptors of a run's processes."""
     return sockets.lead_outside(
         {int(target[len("socket:[") : -1]) for target in targets if target.startswith("socket:[")}
     )
 
 
-def may_have_timer(pid: int) -> bool:
+def may_have_timer(pids: Iterable[int], targets: Collection[str]) -> bool:
     """alarm() and setitimer() show nowhere, so a handler for their signal counts as a timer."""
-    status = procfs.status_of(pid)
-    return (
-        not status
-        or bool(status.caught & procfs.bit(signal.SIGALRM))
+    return "anon_inode:[timerfd]" in targets or any(
+        not (status := procfs.status_of(pid))
+        or status.caught & procfs.bit(signal.SIGALRM)
         or procfs.has_posix_timers(pid)
-        or "anon_inode:[timerfd]" in procfs.descriptor_targets(pid)
+        for pid in pids
     )
 
 
-def may_hear_from_outside(pid: int, ours: Collection[str]) -> bool:
-    """Whether it holds anything but plain files, and pipes other than `ours`, which the harness handed to it."""
-    for target in procfs.descriptor_targets(pid):
+def may_hear_from_outside(targets: Iterable[str], ours: Collection[str]) -> bool:
+    """Whether any is more than a plain file, or a pipe other than `ours`, which the harness handed to the run."""
+    for target in targets:
         is_inner = target.startswith(("pipe:", "/memfd:", "anon_inode:[event")) or target == os.devnull
         if target in ours or not (is_inner or os.path.isfile(target) or os.path.isdir(target)):
             return True

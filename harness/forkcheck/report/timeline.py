@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.history import NOBODY, OWNER, Called, Census, History
-from forkcheck.model.tree import Node
+from forkcheck.model.node import Node
 from forkcheck.model.verdict import Breach
 from forkcheck.report import activity
 from forkcheck.report.bars import Bar, coalesce, pack, thin_steps

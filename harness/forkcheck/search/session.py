@@ -74,7 +74,7 @@ def search(
         from forkcheck.search.sources import Swept, sources_of
 
         baseline = known_of(given.baseline or project.baseline, name)
-        subject = supervisors[0].subject
+        subject = supervisors[0].await_subject(deadline)
         if pool == COMMAND:
             raise UsageError("a command is checked by `forkcheck watch`")
         subject.pool = pool

@@ -1,9 +1,11 @@
 """A handle on a supervisor process."""
 
+import select
 import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from typing import Self
 
@@ -13,8 +15,10 @@ from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.verdict import Result
-from forkcheck.supervisor.protocol import Order, Reply, Target
+from forkcheck.supervisor.litter import remove_recorded_segments
+from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order, Reply, Target
 
+_LEAST_IMPORT_SECONDS = 10
 _BOOT = "import sys; sys.path[:] = sys.argv[1:]; from forkcheck.supervisor.server import main; main()"
 
 
@@ -46,6 +50,16 @@ class Supervisor:
         assert self._subject
         return self._subject
 
+    def await_subject(self, deadline: float) -> Subject:
+        """A pool that is slow to import must not hold up a search much beyond its end."""
+        assert self._process.stdout
+        answers = select.poll()
+        answers.register(self._process.stdout, select.POLLIN)
+        seconds = min(max(deadline - time.monotonic(), _LEAST_IMPORT_SECONDS), LONGEST_RUN_SECONDS)
+        if not self._subject and not answers.poll(1000 * seconds):
+            raise HarnessError(f"the time ran out while pool {self.target.pool} was being imported")
+        return self.subject
+
     def run(self, order: Order) -> Result:
         assert self.subject
         self._send(order)
@@ -71,6 +85,7 @@ class Supervisor:
         self.dismiss()
         self._process.stdout.close()
         self._process.wait()
+        remove_recorded_segments(self._scratch.name)
         self._scratch.cleanup()
 
     def _send(self, message: object) -> None:

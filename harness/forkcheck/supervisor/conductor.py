@@ -32,10 +32,9 @@ class Conductor(Starter):
     """The first run gets the target's streams. SIGUSR1 asks for the stop."""
 
     def __init__(self, target: Target, still_wanted: Callable[[], None]) -> None:
-        super().__init__(still_wanted)
+        super().__init__(target.scratch, still_wanted)
         self.subject = Subject(COMMAND, "")
         self._users_streams: Sequence[int] = target.streams
-        self._scratch = target.scratch
         self._asked_to_stop = False
         for descriptor in target.streams:
             os.set_inheritable(descriptor, False)
@@ -50,7 +49,7 @@ class Conductor(Starter):
         self._check: Process | None = None
         self._check_due = self._first_worker = math.inf
         self._exits = ExitStack()
-        scratch = self._exits.enter_context(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
+        scratch = self._exits.enter_context(tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True))
         self._environment = os.environ | {"FORKCHECK_SCRATCH": scratch}
         null, output = self._open(os.devnull, os.O_RDWR), self._open(scene.output.path, os.O_WRONLY | os.O_APPEND)
         self._quiet = (null, output, output)

@@ -23,6 +23,7 @@ from forkcheck.supervisor.watchdog import TICK_NS, Watchdog
 from forkcheck.supervisor.zombies import Zombies
 
 _CALM_POLL_SECONDS = 0.0005
+_SEGMENTS_NS = 100_000_000
 
 
 class Run:
@@ -31,7 +32,7 @@ class Run:
     def __init__(self, tracer: Tracker, starter: Starter, order: Order) -> None:
         self._order = order
         self._starter = starter
-        scene = self._scene = Scene(tracer, order.plan, order.contract)
+        scene = self._scene = Scene(tracer, order.plan, order.contract, starter.scratch)
         self._saboteur = Saboteur(scene)
         self._recorder = Recorder(scene) if order.record else None
         self._zombies = Zombies(scene)
@@ -41,6 +42,7 @@ class Run:
         self._most_alive = order.contract.most_alive(order.plan.workers)
         self._most_processes = 4 * order.contract.most_alive(order.plan.room) + (1024 if order.plan.program else 128)
         self._numbers = count()
+        self._segments_due = _SEGMENTS_NS
         self._gauges = Gauges(scene, order.gauge_ms) if order.gauge_ms else None
         self._attempts = order.contract.retries_under(order.plan.options) + 3
 
@@ -71,6 +73,9 @@ class Run:
         self._watchdog.advance()
         if self._gauges:
             self._gauges.advance()
+        if scene.now > self._segments_due:
+            self._segments_due = scene.now + _SEGMENTS_NS
+            scene.note_segments(again=False)
         most_starts = 100 + self._attempts * (scene.plan.task_count + len(scene.history.produced))
         if len(scene.history.started) > most_starts and not scene.plan.program:
             scene.end_with(Cut(scene.now, "too many starts"))

@@ -43,9 +43,11 @@ class Sampler(Tracker):
         newborns = [process for pid in pids if pid not in self._start_times and (process := self._discover(pid))]
         endings = {process: self._ending(process) for process in self.processes.values()}
         doomed = [process for process in endings if newborns and process.is_doomed]
-        for process in self.processes.values():
-            self._find_threads(process)
+        tids = {process: procfs.threads_of(process.pid) for process in endings}
         self._report(newborns, doomed, {process: status for process, status in endings.items() if status is not None})
+        # Only now, when the last lines of the threads that have ended are read.
+        for process in self.processes.values():
+            self._set_threads(process, tids[process])
         for pid in self._start_times.keys() - self.processes.keys():
             with suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
@@ -92,8 +94,7 @@ class Sampler(Tracker):
             return 0
         return os.waitstatus_to_exitcode(stat.exit_status) if stat.state == "Z" and stat.threads == 1 else None
 
-    def _find_threads(self, process: Process) -> None:
-        tids = procfs.threads_of(process.pid)
+    def _set_threads(self, process: Process, tids: set[int]) -> None:
         for tid in sorted(tids - self.threads.keys()):
             self._add(tid, process)
         for tid, thread in list(self.threads.items()):

@@ -14,7 +14,7 @@ from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 
 class Scene:
-    def __init__(self, tracer: Tracker, plan: Plan, contract: Contract) -> None:
+    def __init__(self, tracer: Tracker, plan: Plan, contract: Contract, scratch: str) -> None:
         self.tracer = tracer
         self.plan = plan
         self.contract = contract
@@ -22,7 +22,7 @@ class Scene:
         self.tree = Tree(self.history)
         self.journal = Journal()
         self.output = Output()
-        self.segments = Segments()
+        self.segments = Segments(scratch)
         self.origin = time.monotonic_ns()
         self.now = 0
         self.fair_seconds = 0.0
@@ -92,9 +92,10 @@ class Scene:
         """Whether every thread sleeps just now."""
         return all((stat := procfs.stat_of(thread.tid)) and stat.state == "S" for thread in self.threads())
 
-    def note_segments(self) -> None:
-        self.segments.note(process.pid for process in self.present.values())
+    def note_segments(self, *, again: bool = True) -> None:
+        self.segments.note((process.pid for process in self.present.values()), again=again)
 
     def close(self) -> None:
         self.journal.close()
         self.output.close()
+        self.segments.close()

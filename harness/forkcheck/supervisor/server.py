@@ -15,6 +15,7 @@ from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.program import COMMAND
 from forkcheck.supervisor.conductor import Conductor
+from forkcheck.supervisor.guard import go_on_under_guard
 from forkcheck.supervisor.protocol import Order, Reply, Target
 from forkcheck.supervisor.run import Run
 from forkcheck.supervisor.sampler import Sampler
@@ -48,7 +49,9 @@ def _serve(exits: ExitStack) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    tracker = Tracer() if ptrace.is_allowed() else Sampler()
+    if not (can_trace := ptrace.is_allowed()):
+        go_on_under_guard()
+    tracker = Tracer() if can_trace else Sampler()
     exits.callback(tracker.kill_all)
     starter = Conductor(target, still_wanted) if target.pool == COMMAND else Template(tracker, target, still_wanted)
     starter.subject.sampled = not tracker.exact

@@ -24,7 +24,8 @@ class Listener(Protocol):
 class Starter(ABC):
     subject: Subject
 
-    def __init__(self, still_wanted: Callable[[], None]) -> None:
+    def __init__(self, scratch: str, still_wanted: Callable[[], None]) -> None:
+        self.scratch = scratch
         self.still_wanted = still_wanted
         """Raises when nobody waits for the supervisor any more."""
 

@@ -37,7 +37,7 @@ serve(setup["pool"], int(sys.argv[1]))
 
 class Template(Starter):
     def __init__(self, tracer: Tracker, target: Target, still_wanted: Callable[[], None]) -> None:
-        super().__init__(still_wanted)
+        super().__init__(target.scratch, still_wanted)
         self._tracer = tracer
         self._target = target
         self._output = Output()
@@ -69,6 +69,7 @@ class Template(Starter):
 
     def start(self, scene: Scene, listener: Listener, marks: Marks) -> None:
         self._scene, self._listener, self._intake = scene, listener, Intake(scene, listener)
+        self._seen: set[int] = set()
         plan = scene.plan
         if not self._tracer.exact:
             os.write(scene.journal.descriptor, UNTRACED)
@@ -80,7 +81,6 @@ class Template(Starter):
         # What the pool's import started may fork before there is an owner.
         if self._scene.tree.nodes or process.parent is self._process:
             self._listener.admit(process)
-            self._scene.journal.open_gate(SEEN)
 
     def drain(self) -> None:
         self._intake.drain()
@@ -88,10 +88,14 @@ class Template(Starter):
     def advance(self) -> None:
         if self._process.dead:
             raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
+        if not self._tracer.exact:
+            for tid in self._tracer.threads.keys() - self._seen:
+                self._seen.add(tid)
+                self._scene.journal.open_gate(SEEN + tid)
 
     def finish(self) -> None:
         self._scene.segments.remove()
-        litter.empty(Path(self._target.scratch), self._lasting_files)
+        litter.empty(Path(self.scratch), self._lasting_files)
 
     def _send(self, message: object) -> None:
         assert self._child.stdin

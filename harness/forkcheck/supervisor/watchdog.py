@@ -99,10 +99,7 @@ class Watchdog:
             and bool(self._schedules)
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
-            and not any(waits.may_have_timer(process.pid) for process in scene.present.values())
-            and not any(map(waits.waits_on_named_object, self._schedules))
-            and not waits.have_outside_socket(process.pid for process in scene.present.values())
-            and not (self._runs_users_code and self._may_be_woken())
+            and not self._may_be_woken()
             and self._sample() == self._schedules
             and not scene.journal.has_unread
         )
@@ -112,14 +109,21 @@ class Watchdog:
         return bool(self._scene.plan.program and self._scene.step)
 
     def _may_be_woken(self) -> bool:
-        """An idle daemon is not hung: it waits for input, or for the signal to stop."""
-        scene, program = self._scene, self._scene.plan.program
-        if program and not self._is_stopping and not scene.owner_exited:
-            status = procfs.status_of(scene.tree.nodes[OWNER].pid)
-            if program.time or not status or (status.caught | status.blocked) & procfs.bit(program.stop_signal.number):
-                return True
+        """By a timer, or from outside the run."""
+        pids = [process.pid for process in self._scene.present.values()]
+        targets = {target for pid in pids for target in procfs.descriptor_targets(pid)}
+        if waits.may_have_timer(pids, targets) or waits.have_outside_socket(targets) or self._awaits_stop():
+            return True
         ours = [target for target in procfs.descriptor_targets(os.getpid()) if target.startswith("pipe:")]
-        return any(waits.may_hear_from_outside(process.pid, ours) for process in scene.present.values())
+        return bool(self._runs_users_code) and waits.may_hear_from_outside(targets, ours)
+
+    def _awaits_stop(self) -> bool:
+        """An idle daemon is not hung: it waits for the signal to stop."""
+        scene, program = self._scene, self._scene.plan.program
+        if not program or self._is_stopping or scene.owner_exited:
+            return False
+        status, stop = procfs.status_of(scene.tree.nodes[OWNER].pid), procfs.bit(program.stop_signal.number)
+        return bool(program.time or not status or (status.caught | status.blocked) & stop)
 
     def _judge(self, *, frozen: bool) -> None:
         scene = self._scene
