@@ -1,16 +1,26 @@
 import json
+import math
 import shutil
+from collections import defaultdict
+from itertools import cycle
 from typing import get_args
 
 import pytest
 
 import forkcheck
 from forkcheck.model import features
+from forkcheck.model.baseline import Entry
 from forkcheck.model.contract import Subject, Use
+from forkcheck.model.plan import Cancel, Collect, Exit, Open, Plan, Submit, Task
 from forkcheck.model.scenario import load_scenario
+from forkcheck.model.summary import Rate
+from forkcheck.model.verdict import Breach, Result, Verdict
 from forkcheck.search.ablation import without
+from forkcheck.search.acceptance import Known
 from forkcheck.search.campaign import Campaign
+from forkcheck.search.gate import Gate
 from forkcheck.search.plans import plans
+from forkcheck.search.refine import Failure
 
 MIXED = """
 workers = 2
@@ -24,6 +34,26 @@ payload = ["0B", "400kB"]
 gap = "0ms"
 pause = "0ms"
 uses = ["threads"]
+"""
+HANGING = """
+import queue, threading, forkpool
+
+class Pool(forkpool.Pool):
+    submitted = 0
+
+    def submit(self, *arguments):
+        self.submitted += 1
+        if self.submitted > 1:
+            {in_submit}
+        return super().submit(*arguments)
+
+    def shutdown(self, *arguments, **keywords):
+        {before_shutdown}
+        super().shutdown(*arguments, **keywords)
+        {after_shutdown}
+
+def old_bug(): threading.Event().wait()
+def new_bug(): queue.SimpleQueue().get()
 """
 
 
@@ -71,6 +101,62 @@ def test_another_bug_with_the_same_symptom_is_not_hidden(project, accepted, know
     assert summary.verdict == "fail"
     assert [finding.causes for finding in summary.findings] == [[new]]
     assert summary.accepted[0].state == "present"
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"after_shutdown": "old_bug()"}, {"after_shutdown": "old_bug()", "in_submit": "new_bug()"}),
+        ({"before_shutdown": "old_bug()"}, {"before_shutdown": "old_bug()", "in_submit": "new_bug()"}),
+        ({"after_shutdown": "old_bug()"}, {"after_shutdown": "new_bug()"}),
+    ],
+    ids=["shrinks to the old", "the pool's thread waits alike", "takes the old one's plan"],
+)
+def test_a_new_hang_does_not_pass_for_an_accepted_one(project, old, new):
+    def search_with(bugs, **settings):
+        project.write("flawed.py", HANGING.format_map(defaultdict(lambda: "pass", bugs)))
+        return forkcheck.run("small.toml", seed=1, runs=3, out="out", **settings).summary
+
+    project.write("small.toml", (project.root / "small.toml").read_text().replace("[1, 3]", "2"))
+    search_with(old)
+    baseline = forkcheck.accept("out").path
+    assert search_with(old, baseline=baseline).findings == []
+    (finding,) = search_with(new, baseline=baseline).findings
+    assert "new_bug" in finding.breach.site
+
+
+@pytest.mark.parametrize(
+    ("with_them", "without_them", "is_accepted"),
+    [("F", ".", False), ("FF.", ".", False), ("F", "?.", False), ("F...", ".", True), ("FF.", "...F", True)],
+)
+def test_a_race_that_needs_further_causes_is_new(with_them, without_them, is_accepted):
+    """Each letter is a run: F fails, a dot passes, and in ? a fault does not fire."""
+    old = Plan(1, (Open(), Submit(1, (Task("sigkill"),)), Collect(), Exit()))
+    new = Plan(1, (*old.steps[:2], Cancel(), *old.steps[2:]))
+    results = {
+        "F": Result({"exactly-once": Verdict("fail", {}, Breach("lost", "", 0))}, [], []),
+        ".": Result({"exactly-once": Verdict("pass")}, [], []),
+        "?": Result({"exactly-once": Verdict("pass")}, [], [], "fault did not fire"),
+    }
+    told = {"id": "", "pool": "", "text": "", "steps": [], "sites": [""], "causes": ["worker-death"]}
+    known = Known(Entry(invariant="exactly-once", kind="lost", replays=Rate(), plan=old, **told))
+    failure = Failure(Campaign.of(load_scenario("steady"), Subject("", ""), []), new, "exactly-once", results["F"])
+    letters = {True: cycle(with_them), False: cycle(without_them)}
+    assert known.explains(failure, lambda order: results[next(letters[order.plan == new])], math.inf) == is_accepted
+
+
+def test_a_starved_run_that_fails_is_a_finding(project, monkeypatch):
+    perform, doubts = Gate._perform, iter(["starved"])
+
+    def starving(*arguments):
+        result = perform(*arguments)
+        if doubt := next(doubts, ""):
+            result.doubt, result.verdicts["no-zombies"] = doubt, Verdict("fail", {}, Breach("zombie", "", 0))
+        return result
+
+    monkeypatch.setattr(Gate, "_perform", starving)
+    summary = forkcheck.run("small.toml", runs=1, seed=0, out="out").summary
+    assert (summary.failed_runs, len(summary.findings)) == (1, 1)
 
 
 def test_a_baseline_is_about_one_pool(project, accepted):

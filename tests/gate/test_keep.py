@@ -32,9 +32,21 @@ def test_a_regression_holds_nothing_of_this_machine_and_passes_after_the_fix(pro
 
 
 def test_keep_replaces_no_other_file(project, finding, cli):
-    project.write("mine.json", "[]")
-    result = cli("keep", finding, "--to", "mine.json")
-    assert (result.returncode, (project.root / "mine.json").read_text()) == (2, "[]")
+    project.write("mine.forkcheck.json", "[]")
+    result = cli("keep", finding, "--to", "mine.forkcheck.json")
+    assert (result.returncode, (project.root / "mine.forkcheck.json").read_text()) == (2, "[]")
+
+
+def test_keep_refuses_a_name_that_pytest_would_pass_over(finding):
+    with pytest.raises(forkcheck.UsageError, match="pytest would not collect"):
+        forkcheck.keep(finding, to="hang.json")
+
+
+def test_runs_that_prove_nothing_do_not_make_a_replay_sure(finding, monkeypatch):
+    fair = iter([True])
+    monkeypatch.setattr("forkcheck.search.replay.clears", lambda *_: next(fair, False))
+    summary = forkcheck.replay(finding, out="out").summary
+    assert (summary.verdict, summary.runs) == ("inconclusive", 9)
 
 
 def test_a_pool_outside_the_project_is_refused(project, finding):

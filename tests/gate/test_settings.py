@@ -47,3 +47,17 @@ def test_wrong_settings_are_named_and_leave_no_report(project, table, keywords, 
     with pytest.raises(forkcheck.UsageError, match=message):
         forkcheck.run("steady", **keywords)
     assert not (project.root / "reports").exists()
+
+
+def test_no_keyword_is_passed_over(project):
+    assert list(forkcheck.run(scenarios=["small.toml"], runs=1, out="out").summary.scenarios) == ["small"]
+    with pytest.raises(forkcheck.UsageError, match="takes no pool; did you mean 'pools'"):
+        forkcheck.experiment(pool="futures")
+
+
+def test_a_refused_folder_keeps_its_earlier_report(project):
+    forkcheck.run("small.toml", runs=1, out="out")
+    project.write("out/results.csv", "mine")
+    with pytest.raises(forkcheck.UsageError, match="not forkcheck's to replace"):
+        forkcheck.experiment(pools=["futures"], out="out")
+    assert project.summary("out")["command"] == "run"

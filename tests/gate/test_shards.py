@@ -1,9 +1,13 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 import forkcheck
 from forkcheck.model import codec
+from forkcheck.model.contract import Subject
+from forkcheck.model.summary import NO_FAULT, Summary
+from forkcheck.report.merge import combine
 from forkcheck.search.gate import Gate
 
 
@@ -42,3 +46,19 @@ def test_shards_share_no_shot(trials_of):
         for shard in ("1/2", "2/2")
     )
     assert first and second and first.isdisjoint(second)
+
+
+def test_a_lost_shard_is_no_pass(project, cli):
+    for pool, shard in (("forkpool", "1/2"), ("futures", "2/2")):
+        assert forkcheck.run("small.toml", pool=pool, runs=2, shard=shard, out=pool).summary.verdict == "pass"
+    for folders in (["forkpool"], ["forkpool", "futures"]):
+        done = cli("report", *folders)
+        assert (done.returncode, "no report of shard 2/2 was given for forkpool" in done.stdout) == (3, True)
+    assert project.summary("forkpool")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("reasons", "verdict"), [([], "pass"), ([NO_FAULT], "inconclusive")])
+def test_one_shard_may_fire_the_faults_for_all(reasons, verdict):
+    first = Summary(command="run", subject=Subject("", ""), shards=["1/2"], reasons=[NO_FAULT])
+    second = replace(first, shards=["2/2"], verdict=verdict, reasons=reasons)
+    assert combine([first, second], whole=True).verdict == verdict

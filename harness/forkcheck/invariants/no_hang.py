@@ -6,11 +6,12 @@ from itertools import groupby
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.history import OWNER, Called, Returned, Stack, Stall
-from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Shutdown, Step, Submit
+from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Settle, Shutdown, Step, Submit
 from forkcheck.model.program import Program
 from forkcheck.model.verdict import Breach, Verdict
 
 _CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
+_RESULTS, _END = "results", "the end"
 _WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/", "<string>")
 
 
@@ -113,14 +114,23 @@ def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
     return tuple(f"{who:{widths[0]}}   {syscall:{widths[1]}}   {place}".rstrip() for who, syscall, place in rows)
 
 
+def stage_of(step: Step) -> str:
+    """The kind of call. Which call of its kind a hang shows in is up to the plan."""
+    if isinstance(step, Shutdown | Exit):
+        return _END
+    if isinstance(step, Collect | Meet | Flow | Settle) or (isinstance(step, Submit) and step.via != "submit"):
+        return _RESULTS
+    return "the start" if isinstance(step, Open) else f"{type(step).__name__.lower()}()"
+
+
 def _site(facts: Facts, stall: Stall, step: Step) -> str:
     """What tells one hang from another: where the pool's own threads are stuck, and whether a task died running."""
-    owners = [stack for stack in stall.stacks if stack.process == OWNER]
-    # The main thread waits wherever the plan has got to, so it counts only if the pool has no thread of its own.
-    background = [stack for stack in owners if stack.thread] or (owners if isinstance(step, Shutdown | Exit) else [])
+    owners, stage = [stack for stack in stall.stacks if stack.process == OWNER], stage_of(step)
+    # For results and for the end, the main thread waits wherever the plan has got to.
+    background = [stack for stack in owners if stack.thread]
+    telling = background if stage == _RESULTS or (stage == _END and background) else owners
     # Threads that poll are caught at any place, so only the kind of call is left to go by.
-    call = "the end" if isinstance(step, Shutdown | Exit) else "the start" if isinstance(step, Open) else "results"
-    places = sorted(set(map(_place, background))) if stall.proven else [f"waiting for {call}"]
+    places = sorted(set(map(_place, telling))) if stall.proven else [f"waiting for {stage}"]
     done, nodes = set(facts.history.done.task.items), facts.tree.nodes
     if any(task not in done and process in nodes and nodes[process].died for task, process, _ in facts.history.started):
         places.append("a task was cut short")

@@ -52,6 +52,14 @@ class Request(Settings, frozen=True):
     compare: str | None = None
     tolerance: Annotated[float, Meta(ge=0, lt=100)] = 10
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("pool", "scenarios", "seed", "runs", "jobs", "profile", "baseline", "shard"):
+            if getattr(self, name) not in (None, ()):
+                raise ValueError(
+                    f"an experiment takes no {name}" + ("; did you mean 'pools'?" if name == "pool" else "")
+                )
+
 
 def load(given: Request, progress: Progress) -> Outcome:
     began = time.monotonic()
@@ -70,8 +78,7 @@ def load(given: Request, progress: Progress) -> Outcome:
         bench.rounds_due = FEWEST_REPEATS if saved else 1
         method = Job(experiment, source, bench) if source else Timed(experiment, bench)
         method.prepare()
-        folder.open()
-        folder.reserve(stored.LOAD_FILES)
+        folder.open(stored.LOAD_FILES)
         results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
         reasons = []
         try:

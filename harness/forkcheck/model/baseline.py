@@ -14,6 +14,8 @@ class Entry(Data, kw_only=True):
     id: str
     note: str = ""
     pool: str
+    seen_on: str = ""
+    """The pool's version and its interpreter."""
     invariant: Invariant
     kind: str
     text: str

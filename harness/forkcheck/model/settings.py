@@ -78,6 +78,7 @@ class Settings(PoolChoice, frozen=True):
         root = project_root()
         path, source = root / _PROJECT_FILE, f"[tool.forkcheck] in {nearby(root / _PROJECT_FILE)}"
         tools = codec.read_toml(path).get("tool", {}) if path.is_file() else {}
+        tools = codec.convert(tools, dict[str, Any], f"[tool] in {nearby(path)}")
         table = codec.convert(tools.get("forkcheck", {}), dict[str, Any], source)
         written = codec.convert(table.pop("profiles", {}), dict[str, dict[str, Any]], f"{source}: profiles")
         settings = codec.convert(table, cls, source)

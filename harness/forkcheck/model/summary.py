@@ -8,6 +8,9 @@ from forkcheck.model.faults import Phase
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Breach, Invariant, Status
 
+NO_FAULT, UNPROVEN = "no fault fired", "no run had a fair chance to break"
+"""The reasons for doubt that another shard can remove."""
+
 
 class Rate(Data):
     failed: Count = 0

@@ -34,7 +34,8 @@ class Folder:
         self._spare = spare
         self._folders = list(folders)
 
-    def open(self) -> None:
+    def open(self, further: Sequence[str] = ()) -> None:
+        """`further` are the files to be written beyond those of every report."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             if self._is_default:
@@ -43,8 +44,7 @@ class Folder:
                 # An earlier report goes only once it is clear that there is room for a new one.
                 with tempfile.TemporaryFile(dir=self.path) as trial:
                     trial.write(bytes(_ROOM_BYTES))
-                self._clear()
-                self.reserve([_SAMPLE])
+                self._clear([_SAMPLE, *further])
         except OSError as error:
             raise UsageError(f"cannot write a report in {self.path}: {error.strerror}") from None
 
@@ -60,28 +60,23 @@ class Folder:
             link.symlink_to(self.path.name)
             link.replace(latest)
 
-    def _clear(self) -> None:
-        for name in views.NAMES:
-            if views.is_foreign(self.path / name):
-                raise self._refusal(name)
-        if not (self.path / SUMMARY).exists():
-            return
+    def _clear(self, wanted: Sequence[str]) -> None:
+        """Nothing is removed unless all that is in the way is the earlier report's."""
         try:
-            earlier = codec.read_json(self.path / SUMMARY, Summary)
+            earlier = codec.read_json(self.path / SUMMARY, Summary) if (self.path / SUMMARY).exists() else None
         except UsageError:
             raise self._refusal(SUMMARY) from None
-        for finding in earlier.findings:
-            self.discard(finding)
-        if earlier.sample:
-            (self.path / _SAMPLE).unlink(missing_ok=True)
-        for name in (*views.NAMES, *(LOAD_FILES if earlier.command == "load" else ()), SUMMARY):
-            (self.path / name).unlink(missing_ok=True)
-
-    def reserve(self, names: Sequence[str]) -> None:
-        """Make sure, once the folder is open, that writing these files will replace nobody's."""
-        for name in names:
-            if (self.path / name).exists():
-                raise self._refusal(name)
+        ours = [_SAMPLE] if earlier and earlier.sample else []
+        ours += LOAD_FILES if earlier and earlier.command == "load" else ()
+        foreign = [name for name in views.NAMES if views.is_foreign(self.path / name)]
+        foreign += [name for name in wanted if name not in ours and (self.path / name).exists()]
+        if foreign:
+            raise self._refusal(foreign[0])
+        if earlier:
+            for finding in earlier.findings:
+                self.discard(finding)
+            for name in (*ours, *views.NAMES, SUMMARY):
+                (self.path / name).unlink(missing_ok=True)
 
     def _refusal(self, name: str) -> UsageError:
         return UsageError(f"{self.path / name} is not forkcheck's to replace: choose another folder")

@@ -1,6 +1,5 @@
 """Joins the reports of shards, of xdist workers or of several searches into one."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
@@ -9,7 +8,6 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from forkcheck.invariants.facts import listing
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
@@ -17,12 +15,12 @@ from forkcheck.model.faults import Phase
 from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
+from forkcheck.report.shards import gaps, standing_reasons
 
 T = TypeVar("T")
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
-_UNPROVEN = "no run had a fair chance to break"
 _SUREST_FIRST = ("present", "fixed", "untried")
 _TELLING_FIRST = ("fail", "pass", "inconclusive", "not-applicable")
 
@@ -46,8 +44,7 @@ def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = Fal
     lone = [folder for folder, part in parts.items() if len(parts) == 1 and stored.results_in(folder, part)]
     measures = {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
     target = Folder(out, summary.subject.pool, None)
-    target.open()
-    target.reserve(stored.LOAD_FILES if summary.command == "load" else ())
+    target.open(stored.LOAD_FILES if summary.command == "load" else ())
     for name, content in measures.items():
         codec.write_file(target.path / name, content)
     for finding in summary.findings:
@@ -69,8 +66,8 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
     first = parts[0]
     shards = sorted(_distinct(shard for part in parts for shard in part.shards), key=lambda name: (len(name), name))
     standings = [_standing(part, parts) for part in parts]
-    if whole and (missing := _missing(shards)):
-        standings.append(("inconclusive", [f"no report of shard {listing(missing)} was given"]))
+    if whole and (missing := gaps(parts)):
+        standings.append(("inconclusive", missing))
     verdict = min((verdict for verdict, _ in standings), key=_WORST_FIRST.index)
     seeds = {part.seed for part in parts}
     subject = joint_subject([part.subject for part in parts])
@@ -115,22 +112,10 @@ def joint_subject(subjects: Sequence[Subject]) -> Subject:
 
 
 def _standing(part: Summary, parts: Sequence[Summary]) -> tuple[Verdict, list[str]]:
-    """A shard need not exercise a target that another shard of the same pool has."""
-    if part.verdict != "inconclusive" or not part.shards or not part.reasons:
+    if part.verdict != "inconclusive" or not part.reasons:
         return part.verdict, part.reasons
-    others = [other for other in parts if other.shards and other.subject.title == part.subject.title]
-    proven = {name for other in others for name, tally in other.invariants.items() if tally.passed or tally.accepted}
-    reasons = [reason for reason in part.reasons if not reason.startswith(_UNPROVEN)]
-    if unproven := [name for name in part.targets if name not in proven]:
-        reasons.append(f"{_UNPROVEN} {', '.join(unproven)}")
+    reasons = standing_reasons(part, parts)
     return "inconclusive" if reasons else "pass", reasons
-
-
-def _missing(shards: list[str]) -> list[str]:
-    totals = {int(match[1]) for shard in shards if (match := re.fullmatch(r"\d+/(\d{1,4})", shard))}
-    return [
-        name for total in sorted(totals) for index in range(total) if (name := f"{index + 1}/{total}") not in shards
-    ]
 
 
 def _accepted(entries: list[Accepted]) -> list[Accepted]:

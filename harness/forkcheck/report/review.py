@@ -13,6 +13,7 @@ from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import Result
 from forkcheck.report import stored, views
 from forkcheck.report.merge import merge_read
+from forkcheck.report.shards import gaps
 from forkcheck.report.story import finding_of
 
 
@@ -26,6 +27,9 @@ def review(names: Sequence[str], out: str | None) -> tuple[Summary, Path]:
     if summary != stored.summary_in(folder):
         codec.write_json(folder / stored.SUMMARY, summary)
     views.write(summary, folder)
+    # What is stored stays the shard's own verdict, for a later merge.
+    if summary.verdict != "fail" and (missing := gaps([summary])):
+        summary = replace(summary, verdict="inconclusive", reasons=[*summary.reasons, *missing])
     return summary, folder
 
 

@@ -67,7 +67,7 @@ _SYSCALL_NAMES = {
 
 def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
     also = [name for name in result.breaches if name not in result.findings and invariant == "no-hang"]
-    causes = sorted(features.causes(plan))
+    causes = sorted(features.causes(plan) - features.AIDS)
     breach = result.breaches[invariant]
     return Finding(
         invariant=invariant, also=also, breach=breach, causes=causes, steps=tell(plan, result.hung_at), replays=Rate()

@@ -25,8 +25,8 @@ from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
 
 Run = Callable[[Order], Result]
 
-_ROUNDS = 5
-"""Whatever its rate, a race fails this often in one plan and never in its like at most one time in 1,000."""
+_IN_A_ROW, _IN_ALL, _MOST_ROUNDS = 5, 10, 20
+"""Whatever its rate, a race fails so often in one plan and never in its like at most one time in 500."""
 _RETRY_SECONDS = 10
 _RETRY_SHARE = 0.3
 
@@ -37,7 +37,7 @@ class Known:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.sites = set(entry.sites)
-        self.causes = set(entry.causes) - features.AIDS
+        self.causes = set(entry.causes)
         self.report = Accepted(id=entry.id, pool=entry.pool, invariant=entry.invariant, text=entry.text)
 
     def has_symptom(self, result: Result) -> bool:
@@ -51,8 +51,8 @@ class Known:
 
         def attempt(plan: Plan) -> Result:
             result = run(Order(plan, contract, deadline, hasty=True))
-            if self.has_symptom(result):
-                # Another interpreter or version may have other names for the same place.
+            # Another interpreter or version may have other names for the same place.
+            if self.has_symptom(result) and campaign.subject.title != f"{campaign.subject.pool} {entry.seen_on}":
                 self.sites.add(result.breaches[entry.invariant].site)
             return result
 
@@ -64,6 +64,8 @@ class Known:
                 return
         else:
             self.report.state = "fixed"
+            return
+        if result.breaches[entry.invariant].site not in self.sites:
             return
         self.report.state = "present"
         # Shrinking keeps the user's options, so whether they matter is still unknown.
@@ -95,11 +97,17 @@ class Known:
             limit = min(deadline, time.monotonic() + LONGEST_RUN_SECONDS)
             return run(Order(plan, failure.campaign.contract, limit, hasty=failure.breach.by_waiting))
 
-        for _ in range(_ROUNDS):
+        failures = 0
+        for rounds in range(1, _MOST_ROUNDS + 1):
             result = attempt(plainer)
-            if result.doubt or self.has_symptom(result) or not self.has_symptom(attempt(plan)):
-                return True
-        return False
+            if self.has_symptom(result) or result.doubt in ("out of time", "stalled"):
+                break
+            failures += not result.doubt and self.has_symptom(attempt(plan))
+            if failures == _IN_ALL or failures == rounds == _IN_A_ROW:
+                return False
+            if rounds - failures > _MOST_ROUNDS - _IN_ALL:
+                break
+        return True
 
 
 def known_of(path: str | None, pool: str) -> list[Known]:

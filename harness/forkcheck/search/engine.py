@@ -128,16 +128,20 @@ class Engine:
             contract = source.campaign.contract
             keep = trial.record or self._ledger.wants_sample(trial.plan)
             share = self._backlog_seconds if trial.plan.task_count >= _BACKLOG_TASKS else None
-            return supervisor.run(Order(trial.plan, contract, deadline, hasty, trial.record, keep, share_seconds=share))
+            order = Order(trial.plan, contract, deadline, hasty, trial.record, keep, share_seconds=share)
+            return self._perform(supervisor, source, trial, order)
 
         hasty = self._hasty
         result = run(hasty=hasty)
         with self._changed:
             waited = [failure for failure in _failures(source, trial, result) if failure.breach.by_waiting]
             unconfirmed = hasty and not all(map(self._findings.known, waited))
-            if result.doubt == "starved":
+            if starved := result.doubt == "starved" and not result.breaches:
                 self._ledger.add(source.campaign.scenario.name, result)
-        return run(hasty=False) if unconfirmed or result.doubt == "starved" else result
+        return run(hasty=False) if unconfirmed or starved else result
+
+    def _perform(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:
+        return supervisor.run(order)
 
     def _open_cases(self, failures: list[Failure]) -> list[Case]:
         return list(filter(None, map(self._findings.add, failures)))
@@ -162,7 +166,7 @@ class Engine:
             with suppress(Enough):
                 refiner.count_replays()
             with self._changed:
-                self._findings.replayed(case, refiner.replays)
+                self._findings.replayed(case, refiner.replays, refiner.sites)
         return self._reopen(supervisor, parked)
 
     def _reopen(self, supervisor: Supervisor, failures: list[Failure]) -> list[Case]:

@@ -11,7 +11,7 @@ from forkcheck.model import features
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.report.folder import Folder
-from forkcheck.report.story import finding_of, tell
+from forkcheck.report.story import finding_of
 from forkcheck.search.refine import Failure
 
 _MOST_PER_HARM, _MOST_PER_SYMPTOM = 4, 24
@@ -117,9 +117,13 @@ class Findings:
             and replays.failed * before.tried > before.failed * replays.tried
             and case.explains(rival)
         ):
-            case.failure, finding = rival, case.finding
-            finding.steps, finding.breach = tell(rival.plan, rival.result.hung_at), rival.breach
-            finding.causes, finding.replays = sorted(features.causes(rival.plan) - features.AIDS), replays
+            case.failure, finding, told = rival, case.finding, finding_of(rival.plan, rival.invariant, rival.result)
+            finding.steps, finding.breach, finding.causes, finding.replays = (
+                told.steps,
+                told.breach,
+                told.causes,
+                replays,
+            )
             self._save(case)
 
     def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:
@@ -140,8 +144,9 @@ class Findings:
                     self._merge(other, into=case)
         return parked
 
-    def replayed(self, case: Case, replays: Rate) -> None:
+    def replayed(self, case: Case, replays: Rate, sites: set[str]) -> None:
         if case in self.cases:
+            case.sites |= sites
             case.finding.replays = replays
             self._save(case)
 

@@ -2,113 +2,25 @@
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
 from forkcheck.model.plan import Plan, Submit
 from forkcheck.model.settings import Shard
-from forkcheck.model.verdict import Invariant, Result
-from forkcheck.report.folder import Folder
-from forkcheck.report.story import finding_of
-from forkcheck.search.ablation import traits
+from forkcheck.model.verdict import Result
 from forkcheck.search.acceptance import Known, Run
 from forkcheck.search.engine import Engine
-from forkcheck.search.findings import Case, Findings
+from forkcheck.search.findings import Case
 from forkcheck.search.ledger import Ledger
 from forkcheck.search.refine import Failure
+from forkcheck.search.sieve import Sieve
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
 
-_BACKLOG_TASKS, _BACKLOG_SECONDS = 200, 5
+_TRIMMED_TASKS, _BACKLOG_SECONDS = 200, 5
 _THOROUGH_SECONDS = 30
 """For refining, where time is ample. A finding that is not shrunk hides its like, and matches on no other seed."""
-
-
-class _Sighting(NamedTuple):
-    invariant: Invariant
-    kind: str
-    site: str
-    traits: frozenset[str]
-
-
-@dataclass
-class _Excuses:
-    """It holds the result, so that no other can take its id."""
-
-    result: Result
-    known: dict[Invariant, Known] = field(default_factory=dict)
-    counted: bool = False
-
-
-class Sieve(Findings):
-    """Opens no case for a failure that has been excused, and notes what a baseline will need to know of the others."""
-
-    def __init__(self, folder: Folder, baseline: list[Known]) -> None:
-        super().__init__(folder)
-        self.baseline = baseline
-        self._sightings: set[_Sighting] = set()
-        self._excuses: dict[int, _Excuses] = {}
-        self._doubtful: dict[int, Failure] = {}
-        """Failures with an accepted symptom that were not excused. Shrinking may yet show that they should be."""
-
-    def excuse(self, failure: Failure, known: Known) -> None:
-        self._excuses.setdefault(id(failure.result), _Excuses(failure.result)).known[failure.invariant] = known
-        self._doubtful.pop(id(failure), None)
-
-    def _excuses_of(self, failure: Failure) -> _Excuses | None:
-        excuses = self._excuses.get(id(failure.result))
-        return excuses if excuses and failure.invariant in excuses.known else None
-
-    def known(self, failure: Failure, *, besides: Case | None = None) -> Case | None:
-        if self._excuses_of(failure):
-            return Case(failure, finding_of(failure.plan, failure.invariant, failure.result), set())
-        return super().known(failure, besides=besides)
-
-    def add(self, failure: Failure) -> Case | None:
-        if excuses := self._excuses_of(failure):
-            excuses.counted = True
-            if excuses.known.keys() >= set(failure.result.findings):
-                failure.result.history = b""
-            return None
-        self._sightings.add(_Sighting(failure.invariant, failure.breach.kind, failure.breach.site, traits(failure)))
-        if any(known.has_symptom(failure.result) for known in self.baseline):
-            self._doubtful[id(failure)] = failure
-        return super().add(failure)
-
-    def withdraw(self, case: Case) -> list[Failure]:
-        """Returns the failures that are left with no case."""
-        self.cases.remove(case)
-        self._folder.discard(case.finding)
-        alike = filter(case.has_symptom, self._doubtful.values())
-        return [failure for failure in alike if not self.known(failure)]
-
-    def close(self, ledger: Ledger) -> None:
-        for excuses in self._excuses.values():
-            if excuses.counted:
-                breaches = excuses.result.breaches
-                followers = [name for name in breaches if breaches[name].follows_hang and "no-hang" in excuses.known]
-                ledger.accept(excuses.result, [*excuses.known, *followers])
-                for known in excuses.known.values():
-                    known.report.runs += 1
-                    known.report.state = "present"
-        for case in self.cases:
-            symptom = (case.finding.invariant, case.finding.breach.kind)
-            alike = (each for each in self._sightings if each[:2] == symptom and each.site in case.sites)
-            seen = {each.traits for each in alike if case.causes <= each.traits} | {traits(case.failure)}
-            case.finding.sites = sorted(case.sites)
-            case.finding.triggers = sorted(sorted(each) for each in seen if not any(less < each for less in seen))
-        ledger.summary.findings = [case.finding for case in self.cases]
-        ledger.summary.accepted = [known.report for known in self.baseline]
-
-
-class _Examiner(NamedTuple):
-    """Stands in for a supervisor."""
-
-    run: Callable[[Order], Result]
 
 
 class Gate(Engine):
@@ -133,25 +45,22 @@ class Gate(Engine):
                 self._under_way -= 1
             return taken
 
-    def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
-        def run(order: Order) -> Result:
-            result = self._run_trimmed(supervisor, source, trial, order)
-            for name in result.findings if self._sieve.baseline else ():
-                self._examine(Failure(source.campaign, trial.plan, name, result), supervisor.run)
-            return result
-
-        return super()._run(cast(Supervisor, _Examiner(run)), source, trial)
+    def _perform(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:
+        result = self._run_trimmed(supervisor, source, trial, order)
+        for name in result.findings if self._sieve.baseline else ():
+            self._examine(Failure(source.campaign, trial.plan, name, result), supervisor.run)
+        return result
 
     def _run_trimmed(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:
         """Faults are anchored to tasks, so only a plan with none can be cut down."""
-        while self.trims and not trial.plan.faults and trial.plan.task_count > _BACKLOG_TASKS:
+        while self.trims and not trial.plan.faults and trial.plan.task_count > _TRIMMED_TASKS:
             trial.plan = _trimmed(trial.plan, self._most_tasks)
             result = supervisor.run(replace(order, plan=trial.plan, share_seconds=_BACKLOG_SECONDS))
             if result.doubt != "out of time" or result.breaches or time.monotonic() > self._deadline:
                 return result
             with self._changed:
                 self._ledger.add(source.campaign.scenario.name, result)
-                self._most_tasks = min(self._most_tasks, max(trial.plan.task_count // 4, _BACKLOG_TASKS / 2))
+                self._most_tasks = min(self._most_tasks, max(trial.plan.task_count // 4, _TRIMMED_TASKS / 2))
         return supervisor.run(replace(order, plan=trial.plan))
 
     def _examine(self, failure: Failure, run: Run) -> None:

@@ -32,6 +32,8 @@ def keep(finding: Path, to: Path | None) -> Path:
     target = to or Path(nearby(project_root() / _REGRESSIONS))
     if target.suffix != ".json":
         target /= f"{saved.invariant}-{_digest(saved.pool, saved.plan)}{_REGRESSION_SUFFIX}"
+    elif not target.name.endswith(_REGRESSION_SUFFIX):
+        raise UsageError(f"pytest would not collect {target}: end its name in {_REGRESSION_SUFFIX}")
     root = project_root(target.parent)
     folders = [nearby(Path(folder), root) for folder in (saved.folder, *saved.folders) if os.path.isabs(folder)]
     folders = [folder for folder in dict.fromkeys([*folders, *saved.folders]) if not os.path.isabs(folder)]
@@ -53,7 +55,7 @@ def accept(folder: Path, to: Path | None) -> Changes:
     entries = {entry.id: entry for entry in codec.read_json(path, Baseline).accepted} if path.exists() else {}
     removed = [entries.pop(each.id) for each in summary.accepted if each.state == "fixed" and each.id in entries]
     added = []
-    for entry in [_entry(folder, finding) for finding in summary.findings]:
+    for entry in [_entry(folder, finding, finding.subject or summary.subject.title) for finding in summary.findings]:
         if earlier := entries.get(entry.id):
             earlier.sites = sorted({*earlier.sites, *entry.sites})
             earlier.triggers += [trigger for trigger in entry.triggers if trigger not in earlier.triggers]
@@ -64,7 +66,7 @@ def accept(folder: Path, to: Path | None) -> Changes:
     return Changes(path, added, removed)
 
 
-def _entry(folder: Path, finding: Finding) -> Entry:
+def _entry(folder: Path, finding: Finding, title: str) -> Entry:
     if not finding.replay:
         raise UsageError(f"the {finding.invariant} finding in {folder} has no plan, so no baseline can recognise it")
     saved, breach = codec.read_json(stored.member(folder, finding.replay), Replay), finding.breach
@@ -72,6 +74,7 @@ def _entry(folder: Path, finding: Finding) -> Entry:
     return Entry(
         id=f"{finding.invariant}-{_digest(pool, breach.kind, breach.site, finding.causes)}",
         pool=pool,
+        seen_on=title.removeprefix(saved.pool).strip(),
         invariant=finding.invariant,
         kind=breach.kind,
         text=breach.text,

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from forkcheck.model.contract import Subject
 from forkcheck.model.plan import Plan
-from forkcheck.model.summary import Summary, Tally
+from forkcheck.model.summary import UNPROVEN, Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
 
 _SAMPLE_TASKS = 200
@@ -71,7 +71,7 @@ class Ledger:
         summary.targets = [name for name in INVARIANTS if name in targets]
         tallies = summary.invariants
         if unproven := [name for name in summary.targets if not (tallies[name].passed or tallies[name].accepted)]:
-            reasons = [*reasons, f"no run had a fair chance to break {', '.join(unproven)}"]
+            reasons = [*reasons, f"{UNPROVEN} {', '.join(unproven)}"]
         if summary.subject.sampled and reasons:
             reasons = [*reasons, "ptrace is denied here, so processes were only sampled"]
         if summary.doubts.get("stalled"):

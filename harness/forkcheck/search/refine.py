@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Breach, Invariant, Result
@@ -31,6 +32,12 @@ class Failure:
         return self.result.breaches[self.invariant]
 
     @property
+    def stage(self) -> str:
+        """For a hang, the kind of call that it is in."""
+        step = self.result.hung_at
+        return stage_of(self.plan.steps[step]) if self.invariant == "no-hang" and step is not None else ""
+
+    @property
     def is_confirmed(self) -> bool:
         """A slow pool fails in haste too."""
         return not (self.result.hasty and self.breach.by_waiting)
@@ -40,6 +47,8 @@ class Refiner:
     def __init__(self, failure: Failure, run: Callable[[Order], Result], seconds: float, deadline: float) -> None:
         self.failure = failure
         self.replays = Rate()
+        self.sites: set[str] = set()
+        """Where the replays failed."""
         self.shrunk = False
         self._run = run
         self._began = time.monotonic()
@@ -50,7 +59,7 @@ class Refiner:
         return time.monotonic() < self._began + share * self._seconds
 
     def _again(self, plan: Plan, *, hasty: bool = True) -> Failure | None:
-        """The invariant and the symptom are pinned, so that shrinking cannot slip to another bug."""
+        """The invariant and the symptom are pinned, and a hang's site or stage, lest shrinking slip to another bug."""
         failure = self.failure
         order = Order(plan, failure.campaign.contract, self._deadline, hasty=hasty and failure.breach.by_waiting)
         began = time.monotonic()
@@ -62,8 +71,14 @@ class Refiner:
         if result.doubt in ("out of time", "stalled"):
             raise Enough
         breach = result.breaches.get(failure.invariant)
-        same = breach and breach.kind == failure.breach.kind and breach.follows_hang == failure.breach.follows_hang
-        return Failure(failure.campaign, plan, failure.invariant, result) if same else None
+        if not breach or (breach.kind, breach.follows_hang) != (failure.breach.kind, failure.breach.follows_hang):
+            return None
+        found = Failure(failure.campaign, plan, failure.invariant, result)
+        return (
+            found
+            if plan is failure.plan or breach.site == failure.breach.site or found.stage == failure.stage
+            else None
+        )
 
     def again_with_patience(self) -> Failure | None:
         return self._again(self.failure.plan, hasty=False)
@@ -112,5 +127,6 @@ class Refiner:
 
     def count_replays(self) -> None:
         while self.replays.tried < _REPLAYS and (self._within(1) or self.replays.tried < _FEWEST_REPLAYS):
-            failed = self._again(self.failure.plan) is not None
-            self.replays = Rate(self.replays.failed + failed, self.replays.tried + 1)
+            if failure := self._again(self.failure.plan):
+                self.sites.add(failure.breach.site)
+            self.replays = Rate(self.replays.failed + bool(failure), self.replays.tried + 1)

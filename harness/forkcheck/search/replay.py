@@ -23,6 +23,7 @@ from forkcheck.supervisor.protocol import Order, latest_end
 
 _MISS_CHANCE = 0.001
 _MOST_RUNS = 200
+_SPARE_FACTOR = 3
 
 
 def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
@@ -41,6 +42,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     runs = given.runs or (1 if plan.program and not saved.replays.tried else runs_to_be_sure(saved.replays))
     failed: dict[Invariant, tuple[Finding, Result]] = {}
     reasons, fair_runs = [], 0
+    # Runs that prove nothing are made up for, within a bound.
+    most_runs = given.runs or _SPARE_FACTOR * runs
     with Supervisor(target_of(pool, python, folders)) as supervisor:
         contract = codec.convert(supervisor.subject.contract | overrides, Contract, "contract")
         subject = probe(supervisor, contract, plan.workers, plan.options)
@@ -53,7 +56,9 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         ledger = Ledger("replay", subject, None, began)
         try:
             progress.started(ledger.summary, math.inf, runs)
-            while ledger.summary.runs < runs and (given.runs or not failed):
+            for _ in range(most_runs):
+                if not given.runs and (failed or fair_runs == runs):
+                    break
                 deadline = latest_end(plan)
                 result = supervisor.run(Order(plan, contract, deadline, keep=ledger.wants_sample(plan)))
                 ledger.add(path.stem, result)
@@ -71,6 +76,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         summary.findings.append(finding)
     if sum(summary.doubts.values()) >= summary.runs:
         reasons.append(f"no run went as planned: {', '.join(summary.doubts) or 'there was none'}")
+    elif not given.runs and 0 < fair_runs < runs:
+        reasons.append(f"only {fair_runs} of the {runs} runs that it takes to be sure went as planned")
     ledger.close([] if fair_runs else [saved.invariant], reasons)
     folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)

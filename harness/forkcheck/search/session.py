@@ -17,7 +17,7 @@ from forkcheck.model.program import COMMAND
 from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in, load_scenario
 from forkcheck.model.settings import Settings, project_root
-from forkcheck.model.summary import Summary
+from forkcheck.model.summary import NO_FAULT, Summary
 from forkcheck.model.units import Seconds
 from forkcheck.report.folder import Folder
 from forkcheck.search.campaign import Campaign
@@ -70,7 +70,8 @@ def search(
         supervisors = [exits.enter_context(Supervisor(target)) for _ in range(min(jobs, runs or jobs))]
         # Hypothesis loads while the supervisors warm up.
         from forkcheck.search.acceptance import known_of, retry_all
-        from forkcheck.search.gate import Gate, Sieve
+        from forkcheck.search.gate import Gate
+        from forkcheck.search.sieve import Sieve
         from forkcheck.search.sources import Swept, sources_of
 
         baseline = known_of(given.baseline or project.baseline, name)
@@ -105,7 +106,7 @@ def search(
     if not summary.runs and time.monotonic() > deadline:
         reasons.append("the time ran out before any run had ended")
     if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
-        reasons.append("no fault fired")
+        reasons.append(NO_FAULT)
     ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
     folder.finish(summary, ledger.sample)
     return Outcome(summary, folder.path)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
 from zlib import crc32
 
@@ -82,7 +83,8 @@ class Swept(Drawn):
         elif trial.shot:
             self.sweep.put_off(trial.shot)
         else:
-            self._recordings[trial] = result
+            # A copy, since the history of an accepted failure is dropped.
+            self._recordings[trial] = copy(result)
             # In the order of the workloads, however the jobs finish.
             while self._recordings and (recorded := self._recordings[first := next(iter(self._recordings))]):
                 del self._recordings[first]

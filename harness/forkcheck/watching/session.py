@@ -26,6 +26,7 @@ from forkcheck.model.faults import AIMED
 from forkcheck.model.plan import MAX_WORKERS, Exit, Open, Plan, Workers
 from forkcheck.model.program import COMMAND, Program
 from forkcheck.model.scenario import Faults, PoolChoice, Scenario
+from forkcheck.model.summary import NO_FAULT
 from forkcheck.model.verdict import Invariant
 from forkcheck.report.folder import Folder
 from forkcheck.search.campaign import Campaign
@@ -107,7 +108,7 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
     if isinstance(source, Swept):
         source.sweep.add_coverage(summary.coverage)
     if (kinds or given.sweep) and summary.exercised.keys().isdisjoint({*AIMED}.union(*kinds)):
-        reasons.append("no fault fired")
+        reasons.append(NO_FAULT)
     if summary.doubts.get("events not understood"):
         reasons.append("no line in $FORKCHECK_EVENTS begins with produced, started, done, failed or role")
     limit = summary.invariants["max-workers"]
