@@ -11,6 +11,12 @@ def workdir(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.fixture(autouse=True)
+def ample_time_to_shrink(monkeypatch):
+    """So that what a search in this process shrinks to does not depend on the machine's speed."""
+    monkeypatch.setattr("forkcheck.search.gate._THOROUGH_SECONDS", 200)
+
+
 @pytest.fixture
 def cli(workdir):
     """Runs `forkcheck` with the given arguments, and returns the finished process."""

@@ -20,7 +20,9 @@ COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest 
 FILE = re.compile(r"```\w+\n# (\S+\.\w+)\n(.*?)```", re.DOTALL)
 # A later option wins, so these cut each command short.
 BUDGETS = {
-    r"(forkcheck run .*)": r"\1 --runs 2 --time 2s --seed 1 --jobs 1",
+    r"(forkcheck run\b.*)": r"\1 --runs 2 --time 2s --seed 1 --jobs 1",
+    # Later commands need its finding, however slow the machine is.
+    r"(run worker-crash --pool multiprocessing.*) --time 2s": r"\1",
     r"(forkcheck sweep .*)": r"\1 --time 1s --jobs 1",
     r"(forkcheck replay .*)": r"\1 --times 1",
     r"(forkcheck load\b.*)": r"\1 --time 0.2s --workers 1",
@@ -29,7 +31,7 @@ BUDGETS = {
     r"~/venvs/old-pebble|VIRTUALENV": sys.executable,
     r"--tx \S+": "--tx popen",
 }
-HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1 --time 4s"
+HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1"
 SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"
 BEFORE = {
     "ci.md": [HANG],

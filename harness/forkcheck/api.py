@@ -40,8 +40,8 @@ def _settings(*, pool: Pool | None = None, caller: str = "", **given: Any) -> Se
 
 def run(*scenarios: PathLike, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Search the scenarios, or else all the built-in ones."""
-    names = [os.fspath(name) for name in scenarios]
-    return search(_settings(**({"scenarios": names} | settings)), progress or Progress())
+    names = [os.fspath(name) for name in (*scenarios, *settings.pop("scenarios", ()))]
+    return search(_settings(scenarios=names, **settings), progress or Progress())
 
 
 def sweep(*, progress: Progress | None = None, **settings: Any) -> Outcome:

@@ -141,9 +141,12 @@ def test_a_runaway_pool_is_stopped_at_the_cap(lab):
     forks = (
         "    for _ in range(2000):\n        if not os.fork():\n            time.sleep(120)\n            os._exit(0)\n"
     )
-    assert lab.run("small.toml", "--time", "4s", pool=forks) == 1
+    plan = {"workers": 2, "steps": [{"call": "open"}, {"call": "exit"}]}
+    saved = {"format": 1, "pool": "futures", "invariant": "max-workers", "replays": {}, "plan": plan}
+    (lab.folder / "plan.json").write_text(json.dumps(saved))
+    assert lab.start("replay", "plan.json", "--times", 1, pool=forks).wait(300) == 1
     assert lab.broken == {"max-workers"}
-    assert lab.summary["invariants"]["max-workers"]["exercised"]["worker births"] < 200 * lab.summary["runs"]
+    assert lab.summary["invariants"]["max-workers"]["exercised"]["worker births"] < 200
 
 
 def test_a_pool_that_kills_its_own_group_does_not_reach_the_harness(lab):
@@ -192,7 +195,8 @@ def test_endless_output_is_capped(lab):
 
 def test_a_pool_that_sleeps_out_a_long_timeout_is_not_hung(lab):
     arguments = ("small.toml", "--runs", 1, "--contract", "patience=0.5s")
-    assert lab.run(*arguments, pool="    time.sleep(1.5 if os.path.exists('out') else 0)\n") == 0, lab.output
+    naps = "    for seconds in (1.5, 0.1):\n        time.sleep(seconds * os.path.exists('out'))\n"
+    assert lab.run(*arguments, pool=naps) == 0, lab.output
 
 
 def test_a_pool_that_polls_for_ever_is_hung(lab):

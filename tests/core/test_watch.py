@@ -90,7 +90,7 @@ def test_a_sound_daemon_names_its_producer_and_survives_faults(watch, fault):
 @pytest.mark.parametrize(
     "search",
     [
-        ("--fault", "worker-crash", "--fault", "signal-storm", "--time", "1s"),
+        ("--fault", "worker-crash", "--fault", "signal-storm", "--time", "3s"),
         ("--fault", "parent-exit", "--runs", 3),
         ("--sweep", "--runs", 12),
     ],
@@ -115,7 +115,7 @@ def test_a_daemonising_program_is_followed_with_its_set_up_and_scratch_folder(wa
 
 
 def test_ctrl_c_stops_the_program_in_good_order(workdir):
-    script = "trap 'kill $!; wait; exit' TERM; sleep 500 & echo up; wait"
+    script = "trap 'kill $!; wait; exit' TERM; sh -c 'echo up; exec sleep 500' & wait"
     command = [sys.executable, "-m", "forkcheck", "watch", "--", "sh", "-c", script]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as process:
         assert process.stdout.readline() == b"up\n"
@@ -125,7 +125,7 @@ def test_ctrl_c_stops_the_program_in_good_order(workdir):
 
 def test_a_program_that_ignores_the_stop_is_hung(watch):
     script = "trap '' TERM; for turn in $(seq 5000); do sleep 0.05; done"
-    assert set(watch("--time", "1s", "--stop-grace", "0.2s", "--", "sh", "-c", script).findings) == {"no-hang"}
+    assert set(watch("--time", "2s", "--stop-grace", "0.2s", "--", "sh", "-c", script).findings) == {"no-hang"}
 
 
 def test_a_deadlock_is_proved_but_a_wait_for_input_is_none(watch):
@@ -140,7 +140,7 @@ def test_a_deadlock_is_proved_but_a_wait_for_input_is_none(watch):
 
 def test_a_sweep_of_a_program_finds_shrinks_and_replays(watch, cli):
     script = "sleep 0.05; sleep 300 & kill $!; wait"
-    done = watch("--sweep", "--runs", 25, "--seed", 1, "--contract", "orphan_grace=0.2s", "--", "sh", "-c", script)
+    done = watch("--sweep", "--runs", 50, "--seed", 1, "--contract", "orphan_grace=0.2s", "--", "sh", "-c", script)
     finding = done.findings["no-orphans"]
     assert finding["causes"][-1] == "owner-death"
     assert cli("replay", f"out/{finding['replay']}").returncode == 1

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -58,6 +59,8 @@ class Project:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open(mode) as file:
             file.write(textwrap.dedent(text))
+        # Python takes a file of the same size and second for unchanged.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
 
     def break_pool(self, *bugs):
         self.write("flawed.py", POOL.format(bugs=bugs))

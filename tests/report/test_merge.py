@@ -49,7 +49,10 @@ def test_one_shard_proves_a_target_for_another(report, history):
 def test_a_missing_shard_is_no_pass(report, history):
     report("a", history(), shards=["1/3"]), report("b", history(), shards=["3/3"])
     summary, _ = review(["a", "b"], "all")
-    assert (summary.verdict, summary.reasons) == ("inconclusive", ["no report of shard 2/3 was given"])
+    assert (summary.verdict, summary.reasons) == (
+        "inconclusive",
+        ["no report of shard 2/3 was given for some-pool on CPython 3"],
+    )
 
 
 @pytest.mark.parametrize(("shards", "covered"), [([["1/2"], ["2/2"]], 7), ([[], []], 4)])

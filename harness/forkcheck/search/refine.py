@@ -74,11 +74,8 @@ class Refiner:
         if not breach or (breach.kind, breach.follows_hang) != (failure.breach.kind, failure.breach.follows_hang):
             return None
         found = Failure(failure.campaign, plan, failure.invariant, result)
-        return (
-            found
-            if plan is failure.plan or breach.site == failure.breach.site or found.stage == failure.stage
-            else None
-        )
+        is_alike = breach.site == failure.breach.site or found.stage == failure.stage
+        return found if is_alike or plan is failure.plan else None
 
     def again_with_patience(self) -> Failure | None:
         return self._again(self.failure.plan, hasty=False)

@@ -160,7 +160,9 @@ class Watchdog:
             limit = _HASTY_TIMEOUT_SECONDS if self._hasty else _LONGEST_TIMEOUT_SECONDS
             timeouts = [waits.wait_of(tid).seconds for tid in self._schedules]
             longest = max((seconds for seconds in timeouts if seconds <= limit), default=-math.inf)
-            self._extension = max(longest + self._patience * _HASTY_SHARE, 0)
+            # What wakes from a long sleep has work to do. What only polls has had its chance all along.
+            brief = self._patience * _HASTY_SHARE
+            self._extension = max(longest + (self._patience if longest > brief and not self._hasty else brief), 0)
         return waited >= self._patience + self._extension
 
 
