@@ -237,14 +237,16 @@ def test_a_run_that_was_cut_short_passes_nothing(why):
     assert {verdict.status for verdict in judge(script.history).verdicts.values()} == {"inconclusive"}
 
 
-@pytest.mark.parametrize(("returned", "status"), [(False, "pass"), (True, "fail")])
-def test_a_callback_may_report_a_cancellation_before_cancel_returns(returned, status):
-    """The owner can die between the two."""
+@pytest.mark.parametrize(
+    ("requests", "status"),
+    [(["ASKED"], "pass"), (["ASKED", "REFUSED"], "fail"), (["ASKED", "REFUSED", "ASKED"], "pass"), ([], "fail")],
+)
+def test_a_cancellation_needs_no_answer_on_record_but_must_not_be_refused(requests, status):
+    """The owner can be killed or interrupted between a callback's report of it and the return of cancel()."""
     history = History(Plan(1, (Open(), Submit(), Cancel(), Exit())), Contract())
     history.events = [events.Born(0, 0, -1, 100)]
-    for step in range(3):
-        history.events += [events.Called(10 * step, step), events.Returned(10 * step + 9, step)]
-    del history.events[len(history.events) - (not returned) :]
     history.produced.add(0, 0, 15)
+    for request in requests:
+        history.cancels.add(0, Request[request], 20)
     history.outcomes.add(0, Outcome.CANCELLED, 25)
     assert judge(history).verdicts["exactly-once"].status == status

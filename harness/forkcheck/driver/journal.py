@@ -25,7 +25,7 @@ MARKER = signal.SIGRTMAX - 1
 STACK_SIGNAL = signal.SIGRTMAX - 2
 
 VALUE, RAISED, CANCELLED, ERROR, BROKEN, WRONG, MISSING, ABANDONED = range(8)
-REFUSED, GRANTED, STOP = range(3)
+REFUSED, GRANTED, STOP, ASKED = range(4)
 
 UNTRACED = b"untraced\n"
 """The file's first line where the supervisor only samples."""

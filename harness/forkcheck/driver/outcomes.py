@@ -51,8 +51,9 @@ class Clerk:
 
     def cancel(self, stride: int, *, running: bool) -> None:
         for ticket in self.tickets[::-stride]:
+            # The owner may be struck between a request's effect and the record of its answer.
+            self._journal.rows("cancel", [ticket.order.number], codes.STOP if running else codes.ASKED)
             if running:
-                self._journal.rows("cancel", [ticket.order.number], codes.STOP)
                 self._adapter.stop(ticket.handle)
             else:
                 granted = self._adapter.cancel(ticket.handle)

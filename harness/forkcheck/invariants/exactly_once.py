@@ -86,7 +86,8 @@ def _is_excused(facts: Facts, story: Story, outcome: Outcome, at: int) -> bool:
     if facts.plan.dooms_newborns or (facts.may_break and at >= facts.harmed):
         return True
     if outcome == Outcome.CANCELLED:
-        return Request.GRANTED in story.requests or at >= min(facts.shutdown_cancelled, facts.cancel_cut_short)
+        is_unanswered = story.requests[-1:] == [Request.ASKED]
+        return Request.GRANTED in story.requests or is_unanswered or at >= facts.shutdown_cancelled
     if story.kind in POISONS or (batch and batch.timeout_ms is not None):
         return True
     # A map may raise the error of any of its tasks in place of the next result.

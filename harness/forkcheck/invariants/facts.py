@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from forkcheck.model.faults import Fail
-from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Fired, History, Outcome, Refused, Returned, Stall
-from forkcheck.model.plan import POISONS, Cancel, Exit, Shutdown, Step
+from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Fired, History, Outcome, Refused, Stall
+from forkcheck.model.plan import POISONS, Exit, Shutdown, Step
 from forkcheck.model.tree import Tree
 
 _CERTAIN_DEATHS = {"SIGKILL", "SIGSEGV", "SIGABRT", "sigkill", "sigsegv", "abort", "os-exit"}
@@ -30,10 +30,6 @@ class Facts:
         self.shutdown_forced = self._called(Shutdown("kill"), Exit("return"), Exit("exception"))
         """When the owner stopped caring for its tasks."""
         self.shutdown_cancelled = self._called(Shutdown("cancel"))
-        calls = history.all(Called)
-        is_cut = len(calls) > len(history.all(Returned)) and isinstance(self.plan.steps[calls[-1].step], Cancel)
-        self.cancel_cut_short = calls[-1].at if is_cut else math.inf
-        """When the owner began to cancel tasks, if it never got to record all the answers."""
         poisoned = any(batch.kinds & POISONS for batch in self.plan.batches)
         self.harmed = 0 if poisoned or self.plan.initializer in ("raises", "dies") else math.inf
         """When the plan first did something that may cost a task or break the pool."""

@@ -22,7 +22,7 @@ class Story:
     """The same for all tasks of one explicit chunk."""
     starts: list[Start] = field(default_factory=list)
     outcomes: list[tuple[Outcome, int]] = field(default_factory=list)
-    requests: set[Request] = field(default_factory=set)
+    requests: list[Request] = field(default_factory=list)
     finished: bool = False
     remark: str = ""
 
@@ -44,7 +44,7 @@ def irregular_stories(history: History) -> list[Story]:
             if task in stories:
                 stories[task].outcomes.append((Outcome(outcome), at))
         for task, request, _ in history.cancels:
-            stories[task].requests.add(Request(request))
+            stories[task].requests.append(Request(request))
         for remark in history.all(Remark):
             if remark.task in stories:
                 stories[remark.task].remark = remark.text

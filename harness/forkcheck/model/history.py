@@ -39,11 +39,12 @@ class Outcome(IntEnum):
 
 
 class Request(IntEnum):
-    """What became of an attempt to cancel a task."""
+    """An attempt to stop or cancel a task, and the answer to the latter."""
 
     REFUSED = 0
     GRANTED = 1
     STOP = 2
+    ASKED = 3
 
 
 class Record(Data, tag_field="event", tag=str.lower):
