@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", default="reports/soak")
     arguments = parser.parse_args()
-    print("| pool | runs | under busy loops | failed | inconclusive | an aimed fault missed its point | seconds |")
+    print("| pool | runs | under busy loops | failed | inconclusive | a fault did not fire | seconds |")
     print("|---|---|---|---|---|---|---|")
     failed = 0
     for pool in arguments.pools:
