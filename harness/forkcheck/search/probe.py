@@ -29,7 +29,7 @@ def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> T
         return Target(COMMAND)
     if ":" not in pool and pool not in BUILT_IN:
         raise UsageError(
-            f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)} Your own is module:name or file.py:name"
+            f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)}\nYour own is module:name or file.py:name"
         )
     source, _, name = pool.rpartition(":")
     if pool not in BUILT_IN and not (source and name):
