@@ -34,13 +34,16 @@ def _frames(scene: Scene, thread: Thread) -> list[str]:
         return []
     start = scene.output.size
     scene.tracer.signal_thread(thread, STACK_SIGNAL)
-    deadline, printed = time.monotonic() + _PATIENCE_SECONDS, start
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         scene.tracer.poll(0.001)
+        has_printed = scene.output.size > start
         stat, status = procfs.stat_of(thread.tid), procfs.status_of(thread.tid)
-        if not stat or not status or (stat.state == "S" and not status.pending) or start < printed == scene.output.size:
+        if not stat or not status or (stat.state == "S" and not status.pending):
             break
-        printed = scene.output.size
+        # A pause in the printing may be a wait for a CPU, but the signal is blocked until its handler has returned.
+        if has_printed and not status.blocked & mask:
+            break
     return [f"{_short(path)} in {function}" for path, function in _FRAME.findall(scene.output.text_from(start))]
 
 
