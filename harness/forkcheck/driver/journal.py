@@ -60,7 +60,7 @@ class Journal:
     def task(self, kind: str, task: int, *, mark: bool) -> None:
         """The start or the end of a task in this thread."""
         self.wait_until_seen()
-        self._append(f"{kind} {task} {threading.get_native_id()} {time.monotonic_ns()}\n", mark)
+        self.rows(kind, (task,), threading.get_native_id(), mark=mark)
 
     def event(self, name: str, *, mark: bool = False, thread: int = 0, **fields: object) -> None:
         record = json.dumps({"event": name, "at": time.monotonic_ns(), **fields})

@@ -11,10 +11,10 @@ from itertools import pairwise
 
 from forkcheck.invariants import program_tasks
 from forkcheck.invariants.facts import Facts, listing, moment
-from forkcheck.invariants.no_hang import unanswered
+from forkcheck.invariants.no_hang import asks_for_results, unanswered
 from forkcheck.invariants.stories import Story, irregular_stories
 from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned
-from forkcheck.model.plan import POISONS, Collect, Flow, Meet, Submit
+from forkcheck.model.plan import POISONS, Collect
 from forkcheck.model.verdict import Breach, Verdict
 
 _FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
@@ -146,10 +146,8 @@ def _lost(facts: Facts) -> Iterator[Breach]:
     history, steps = facts.history, facts.plan.steps
     calls = history.all(Called)
     asked = [event.at for event in history.all(Returned) if isinstance(steps[event.step], Collect) and not event.error]
-    if facts.stall and calls:
-        step = steps[calls[-1].step]
-        if isinstance(step, Collect | Meet | Flow) or (isinstance(step, Submit) and step.via != "submit"):
-            asked.append(facts.stall.at)
+    if facts.stall and calls and asks_for_results(steps[calls[-1].step]):
+        asked.append(facts.stall.at)
     if not asked or asked[-1] > min(facts.owner_struck, facts.shutdown_forced):
         return
     if len(history.produced) > len(history.outcomes) or facts.stall:

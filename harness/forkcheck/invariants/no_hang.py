@@ -114,11 +114,15 @@ def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
     return tuple(f"{who:{widths[0]}}   {syscall:{widths[1]}}   {place}".rstrip() for who, syscall, place in rows)
 
 
+def asks_for_results(step: Step) -> bool:
+    return isinstance(step, Collect | Meet | Flow) or (isinstance(step, Submit) and step.via != "submit")
+
+
 def stage_of(step: Step) -> str:
     """The kind of call. Which call of its kind a hang shows in is up to the plan."""
     if isinstance(step, Shutdown | Exit):
         return _END
-    if isinstance(step, Collect | Meet | Flow | Settle) or (isinstance(step, Submit) and step.via != "submit"):
+    if asks_for_results(step) or isinstance(step, Settle):
         return _RESULTS
     return "the start" if isinstance(step, Open) else f"{type(step).__name__.lower()}()"
 

@@ -118,12 +118,8 @@ class Findings:
             and case.explains(rival)
         ):
             case.failure, finding, told = rival, case.finding, finding_of(rival.plan, rival.invariant, rival.result)
-            finding.steps, finding.breach, finding.causes, finding.replays = (
-                told.steps,
-                told.breach,
-                told.causes,
-                replays,
-            )
+            finding.steps, finding.breach, finding.causes = told.steps, told.breach, told.causes
+            finding.replays = replays
             self._save(case)
 
     def shrunk(self, case: Case, failure: Failure, *, fully: bool) -> list[Failure]:

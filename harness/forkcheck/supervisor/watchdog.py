@@ -110,12 +110,16 @@ class Watchdog:
 
     def _may_be_woken(self) -> bool:
         """By a timer, or from outside the run."""
+        if self._awaits_stop():
+            return True
         pids = [process.pid for process in self._scene.present.values()]
         targets = {target for pid in pids for target in procfs.descriptor_targets(pid)}
-        if waits.may_have_timer(pids, targets) or waits.have_outside_socket(targets) or self._awaits_stop():
+        if waits.may_have_timer(pids, targets) or waits.have_outside_socket(targets):
             return True
+        if not self._runs_users_code:
+            return False
         ours = [target for target in procfs.descriptor_targets(os.getpid()) if target.startswith("pipe:")]
-        return bool(self._runs_users_code) and waits.may_hear_from_outside(targets, ours)
+        return waits.may_hear_from_outside(targets, ours)
 
     def _awaits_stop(self) -> bool:
         """An idle daemon is not hung: it waits for the signal to stop."""
