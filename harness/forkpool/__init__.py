@@ -1,11 +1,11 @@
 """A process pool that survives the death of any worker, leaves nothing behind, and is fast."""
 
-from .errors import BrokenPool, RemoteTraceback, TaskStopped, TaskTimeout, WorkerLost
-from .pipelines import Pipeline, pipeline
-from .pool import Pool
-from .producer import Resumable
-from .service import Incident, Report, stopping
-from .supervisor import Supervisor, supervise
+from forkpool.errors import BrokenPool, RemoteTraceback, TaskStopped, TaskTimeout, WorkerLost
+from forkpool.executor.pool import Pool
+from forkpool.services.pipeline import Pipeline, pipeline
+from forkpool.services.producer import Resumable
+from forkpool.services.service import Incident, Report, stopping
+from forkpool.services.supervisor import Supervisor, supervise
 
 ProcessPoolExecutor = Pool
 

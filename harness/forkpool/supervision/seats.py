@@ -14,9 +14,10 @@ from abc import ABC, abstractmethod
 from time import monotonic
 from typing import Generic, TypeVar
 
-from . import descendants, events, keeper
-from .errors import BrokenPool, describe_exit
-from .link import KeeperLink
+from forkpool.errors import BrokenPool, describe_exit
+from forkpool.kernel import descendants, events
+from forkpool.supervision import keeper
+from forkpool.supervision.keeper_link import KeeperLink
 
 NEVER = math.inf
 START_ATTEMPTS = 6  # deaths at start, in a row in one seat, that count as "cannot start"
@@ -43,12 +44,12 @@ class Seat:
 _S = TypeVar("_S", bound=Seat)
 
 
-class Crew(ABC, Generic[_S]):
+class SeatManager(ABC, Generic[_S]):
     def __init__(self, main: keeper.ChildMain, spawn: bool = False) -> None:
         self.seats: dict[int, _S] = {}
         self._next_deadline = NEVER  # no later than the earliest seat's
         self.link = KeeperLink(main, spawn)
-        _crews.add(self)
+        _managers.add(self)
 
     @abstractmethod
     def equip(self, seat: _S) -> int | None:
@@ -138,7 +139,7 @@ class Crew(ABC, Generic[_S]):
                 self.set_deadline(seat, _RESEND_SECONDS)
         self._next_deadline = min((seat.deadline for seat in self.seats.values()), default=NEVER)
 
-    def disband(self) -> BrokenPool:
+    def end_keeper(self) -> BrokenPool:
         """End the keeper and all below it. Returns the error to give if nobody had asked for that."""
         self.link.abort()
         exitcode = self.link.reap()
@@ -155,7 +156,7 @@ class Crew(ABC, Generic[_S]):
 
     def release(self, forked: bool = False) -> None:
         """Close every descriptor and mapping."""
-        _crews.discard(self)
+        _managers.discard(self)
         for seat in self.seats.values():
             self.unequip(seat)
         self.seats.clear()
@@ -200,9 +201,9 @@ class Crew(ABC, Generic[_S]):
 
 
 def _disown_all() -> None:
-    for crew in list(_crews):
-        crew.disown()
+    for manager in list(_managers):
+        manager.disown()
 
 
-_crews: weakref.WeakSet[Crew] = weakref.WeakSet()  # type: ignore[type-arg]
+_managers: weakref.WeakSet[SeatManager] = weakref.WeakSet()  # type: ignore[type-arg]
 os.register_at_fork(after_in_child=_disown_all)

@@ -14,10 +14,11 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 
-from . import keeper, linux
-from .events import WAKE, EventPipe
-from .patience import persist
-from .spawning import spawn_keeper
+from forkpool.kernel import linux
+from forkpool.kernel.events import WAKE, EventPipe
+from forkpool.kernel.retries import with_retries
+from forkpool.supervision import keeper
+from forkpool.supervision.spawning import spawn_keeper
 
 _NEVER_WAIT = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
 
@@ -37,12 +38,14 @@ def _socket_pair() -> tuple[socket.socket, socket.socket]:
 class KeeperLink:
     def __init__(self, main: keeper.ChildMain, spawn: bool) -> None:
         self.gone = False
-        self.pipe = persist(EventPipe)
+        self.pipe = with_retries(EventPipe)
         self._pidfd = -1
-        self._commands, theirs = persist(_socket_pair)
+        self._commands, theirs = with_retries(_socket_pair)
         try:
             with theirs:
-                self.pid = persist(lambda: spawn_keeper(theirs, self.pipe, main) if spawn else self._fork(theirs, main))
+                self.pid = with_retries(
+                    lambda: spawn_keeper(theirs, self.pipe, main) if spawn else self._fork(theirs, main)
+                )
         except BaseException:
             self.abort()
             self.close()

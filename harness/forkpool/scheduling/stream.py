@@ -12,9 +12,9 @@ from itertools import repeat, starmap
 from queue import SimpleQueue
 from typing import Any, Callable
 
-from .batch import Batch, Pace
-from .channel import Channel
-from .pickling import Failure
+from forkpool.scheduling.batch import Batch, Pace
+from forkpool.transport.channel import Channel
+from forkpool.transport.pickling import Failure
 
 # In the outbox, these stand where a block has the index of its first item.
 INPUT_ENDED = -1  # with (the number of items, the input's exception or None)

@@ -21,7 +21,7 @@ import sys
 from contextlib import suppress
 from typing import Callable, NoReturn
 
-from . import descendants, events, linux
+from forkpool.kernel import descendants, events, linux
 
 # A command is (kind, seat, value).
 COMMAND = struct.Struct("iii")

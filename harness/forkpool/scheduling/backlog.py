@@ -10,12 +10,12 @@ from concurrent.futures import CancelledError
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
-from . import worker
-from .batch import Batch, Pace
-from .callbacks import Callbacks
-from .future import Task
-from .pickling import Failure
-from .stream import Stream
+from forkpool.scheduling.batch import Batch, Pace
+from forkpool.scheduling.callbacks import Callbacks
+from forkpool.scheduling.future import Task
+from forkpool.scheduling.stream import Stream
+from forkpool.transport import worker
+from forkpool.transport.pickling import Failure
 
 
 class Backlog:

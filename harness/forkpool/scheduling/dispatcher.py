@@ -18,17 +18,19 @@ from itertools import count
 from time import monotonic
 from typing import Any, Callable
 
-from . import events, keeper, worker
-from .backlog import Backlog, Calls
-from .channel import BATCH, LEAVE, Channel
-from .crew import NEVER, Crew
-from .errors import BrokenPool, TaskStopped, TaskTimeout, WorkerLost
-from .express import Lane
-from .future import Task
-from .options import UNLIMITED, Options
-from .pickling import Codec, Failure
-from .stream import Stream
-from .worker_seat import Worker
+from forkpool.errors import BrokenPool, TaskStopped, TaskTimeout, WorkerLost
+from forkpool.kernel import events
+from forkpool.options import UNLIMITED, Options
+from forkpool.scheduling.backlog import Backlog, Calls
+from forkpool.scheduling.express import Lane
+from forkpool.scheduling.future import Task
+from forkpool.scheduling.stream import Stream
+from forkpool.scheduling.worker_seat import Worker
+from forkpool.supervision import keeper
+from forkpool.supervision.seats import NEVER, SeatManager
+from forkpool.transport import worker
+from forkpool.transport.channel import BATCH, LEAVE, Channel
+from forkpool.transport.pickling import Codec, Failure
 
 _LEASE_SECONDS = 0.005
 _TRIM_SECONDS = 1.0
@@ -36,7 +38,7 @@ _HOLDING_SECONDS = 0.005
 _LEAVING_SECONDS = 5.0  # for an idle worker to flush its output, or a new one to finish its initializer
 
 
-class Dispatcher(Crew[Worker]):
+class Dispatcher(SeatManager[Worker]):
     def __init__(self, size: int, options: Options) -> None:
         self.size = size
         self.backlog = Backlog()
@@ -100,7 +102,7 @@ class Dispatcher(Crew[Worker]):
             crash = BrokenPool(f"the pool's dispatcher failed: {error!r}")
             crash.__cause__ = Failure.caught(error).error
         try:
-            ending = self.disband()
+            ending = self.end_keeper()
             self._conclude(crash or ending)
         finally:
             self.release()
@@ -267,7 +269,7 @@ class Dispatcher(Crew[Worker]):
             self.backlog.entries.remove(task)
             Calls(self.backlog, [task]).deliver([Failure(stopped)])
 
-    # What the crew asks of us.
+    # What the seat manager asks of us.
 
     def equip(self, seat: Worker) -> int:
         seat.channel = Channel(self._codec)

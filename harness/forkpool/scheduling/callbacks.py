@@ -7,8 +7,8 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, Callable
 
-from .future import Task
-from .patience import start_thread
+from forkpool.kernel.retries import start_thread
+from forkpool.scheduling.future import Task
 
 
 class Callbacks:

@@ -11,15 +11,24 @@ import time
 from functools import partial
 from typing import Any, Callable
 
-from . import worker
-from .errors import BrokenPool, TaskTimeout, WorkerLost
-from .keeper import Child
-from .options import check_count, check_seconds, usable_processors
-from .pickling import Codec, Failure
-from .pool import Pool
-from .producer import ProducerPost, Resumable, produce
-from .service import STOPPED, Incident, Report, Service, Staff, entry_point, heed_sigterm, one_or_more
-from .stream import POOL_ENDED
+from forkpool.errors import BrokenPool, TaskTimeout, WorkerLost
+from forkpool.executor.pool import Pool
+from forkpool.options import check_count, check_seconds, usable_processors
+from forkpool.scheduling.stream import POOL_ENDED
+from forkpool.services.producer import ProducerSeat, Resumable, produce
+from forkpool.services.service import (
+    STOPPED,
+    Incident,
+    JobManager,
+    Report,
+    Service,
+    entry_point,
+    heed_sigterm,
+    one_or_more,
+)
+from forkpool.supervision.keeper import Child
+from forkpool.transport import worker
+from forkpool.transport.pickling import Codec, Failure
 
 _GATHERING_SECONDS = 0.0001  # while items pour in: waking us for each would cost its producer more than sending it
 
@@ -77,8 +86,8 @@ class Pipeline(Service):
             task_timeout=None if task_timeout is None else check_seconds("task_timeout", task_timeout),
         )
 
-    def _hire(self) -> _Staff:
-        return _Staff(self)
+    def _make_manager(self) -> _Manager:
+        return _Manager(self)
 
     def _produce(self, codec: Codec, child: Child) -> int:
         return produce(self._producers[child.role], codec, child)
@@ -89,10 +98,10 @@ def pipeline(producers: Any, consumer: Any, **options: Any) -> Report:
     return Pipeline(producers, consumer, **options).run()
 
 
-class _Staff(Staff[ProducerPost]):
+class _Manager(JobManager[ProducerSeat]):
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._held: dict[int, tuple[ProducerPost, bytes]] = {}  # every unfinished item, by its index in the stream
+        self._held: dict[int, tuple[ProducerSeat, bytes]] = {}  # every unfinished item, by its index in the stream
         self._queued = 0
         self._woken = self._pool_ended = False
         super().__init__(pipeline, partial(pipeline._produce, Codec()))
@@ -110,16 +119,16 @@ class _Staff(Staff[ProducerPost]):
 
     def _flow(self) -> None:
         for index, job in enumerate(self._pipeline._producers):
-            self.add(ProducerPost(index, isinstance(job, Resumable), self._pipeline._allowance))
+            self.add(ProducerSeat(index, isinstance(job, Resumable), self._pipeline._allowance))
         outbox = self._stream.outbox
         while not self.link.gone:
             self._woken = False
             while not outbox.empty():
                 self._account(*outbox.get())
             queued = self._queued
-            for post in self.seats.values():
-                self._admit(post)
-                post.grant()
+            for seat in self.seats.values():
+                self._admit(seat)
+                seat.grant()
             if self._queued > queued + 1:
                 time.sleep(_GATHERING_SECONDS)
             if self.draining:
@@ -127,8 +136,8 @@ class _Staff(Staff[ProducerPost]):
             if not self.seats:
                 break
             self.step()
-        for post in self.seats.values():  # any that died with their keeper
-            self._admit(post)
+        for seat in self.seats.values():  # any that died with their keeper
+            self._admit(seat)
         while self._held:
             self._account(*outbox.get())
 
@@ -137,18 +146,18 @@ class _Staff(Staff[ProducerPost]):
             self._woken = True
             self.link.wake()
 
-    def _admit(self, post: ProducerPost) -> None:
+    def _admit(self, seat: ProducerSeat) -> None:
         stream, report = self._stream, self.service.report
-        for whole, pickled in post.receive():
+        for whole, pickled in seat.receive():
             report.produced += 1
             if not whole:
                 error = pickle.loads(pickled).error
-                self.service.note(Incident("failed", f"an item of {post.name} cannot be pickled", None, error))
+                self.service.note(Incident("failed", f"an item of {seat.name} cannot be pickled", None, error))
             elif self._pool_ended:
                 self._note_failure(pickled, self.failure)
             else:
-                post.unfinished += 1
-                self._held[self._queued] = post, pickled
+                seat.unfinished += 1
+                self._held[self._queued] = seat, pickled
                 self._queued += 1
                 stream.inbox.append(pickled)
         if stream.inbox and not stream.listed:
@@ -162,8 +171,8 @@ class _Staff(Staff[ProducerPost]):
         else:
             outcomes = enumerate(payload, start)
         for index, outcome in outcomes:
-            post, pickled = self._held.pop(index)
-            post.unfinished -= 1
+            seat, pickled = self._held.pop(index)
+            seat.unfinished -= 1
             if outcome is None:
                 self.service.report.consumed += 1
             else:
@@ -179,18 +188,18 @@ class _Staff(Staff[ProducerPost]):
         else:
             self.service.note(Incident("failed", f"item {item!r:.200} failed", item, error))
 
-    def equip(self, seat: ProducerPost) -> int:
+    def equip(self, seat: ProducerSeat) -> int:
         descriptor = seat.connect()
         assert seat.connection is not None
         self.link.watch(seat.connection.fileno())
         return descriptor
 
-    def unequip(self, seat: ProducerPost) -> None:
+    def unequip(self, seat: ProducerSeat) -> None:
         if seat.connection is not None:
             self.link.unwatch(seat.connection.fileno())
         seat.disconnect()
 
-    def on_exit(self, seat: ProducerPost, exitcode: int) -> bool:
+    def on_exit(self, seat: ProducerSeat, exitcode: int) -> bool:
         self._admit(seat)
         if exitcode == 0:
             return False

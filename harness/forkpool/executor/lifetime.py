@@ -9,9 +9,9 @@ import threading
 from concurrent.futures import TimeoutError
 from contextlib import suppress
 
-from .dispatcher import Dispatcher
-from .future import Task
-from .patience import start_thread
+from forkpool.kernel.retries import start_thread
+from forkpool.scheduling.dispatcher import Dispatcher
+from forkpool.scheduling.future import Task
 
 _INTERRUPTED_WAIT_SECONDS = 2.0  # the keeper does the killing, so the user's code cannot hold Ctrl-C up for longer
 
@@ -30,7 +30,7 @@ class Lifetime:
             _unfinished.discard(self)
             dispatcher.close(terminate=True)
             if isinstance(error, RuntimeError):  # there is no thread to clean up
-                dispatcher.disband()
+                dispatcher.end_keeper()
                 dispatcher.release()
             raise
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .keeper import flush_output
+from forkpool.supervision.keeper import flush_output
 
 
 class fresh_process:

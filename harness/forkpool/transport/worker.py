@@ -7,12 +7,12 @@ import os
 from time import monotonic_ns
 from typing import Any, Callable
 
-from . import events
-from .channel import BATCH, LEAVE, Channel
-from .housekeeping import fresh_process
-from .keeper import Child
-from .options import Options
-from .pickling import Codec, RemoteFailure, dump_plain, find
+from forkpool.kernel import events
+from forkpool.options import Options
+from forkpool.supervision.child_process import fresh_process
+from forkpool.supervision.keeper import Child
+from forkpool.transport.channel import BATCH, LEAVE, Channel
+from forkpool.transport.pickling import Codec, RemoteFailure, dump_plain, find
 
 # How a batch's function is applied to each of its items.
 ONE = 0  # function(item)

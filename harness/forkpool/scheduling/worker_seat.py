@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .batch import Batch
-from .channel import Channel
-from .crew import Seat
+from forkpool.scheduling.batch import Batch
+from forkpool.supervision.seats import Seat
+from forkpool.transport.channel import Channel
 
 
 class Worker(Seat):

@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Callable
 
-from .keeper import Child
-from .options import check_callable
-from .pickling import Codec, RemoteFailure
-from .service import Post, entry_point, run_job, stopping
+from forkpool.options import check_callable
+from forkpool.services.service import JobSeat, entry_point, run_job, stopping
+from forkpool.supervision.keeper import Child
+from forkpool.transport.pickling import Codec, RemoteFailure
 
 _ITEM = struct.Struct("?QI")  # whether it is an item rather than a failure to pickle one; its size; its cursor's size
 _NUMBER = struct.Struct("Q")  # to the producer: the size of its cursor, the cursor itself, and then grants of credit
@@ -69,7 +69,7 @@ def produce(job: Any, codec: Codec, child: Child) -> int:
     return run_job(child, producer, body)
 
 
-class ProducerPost(Post):
+class ProducerSeat(JobSeat):
     """The owner's side."""
 
     def __init__(self, index: int, resumable: bool, allowance: int) -> None:

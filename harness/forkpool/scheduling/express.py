@@ -17,10 +17,10 @@ from concurrent.futures._base import FINISHED, RUNNING
 from functools import partial
 from typing import Any, Callable
 
-from . import worker
-from .channel import Channel
-from .future import WATCH_SECONDS, Task
-from .pickling import Codec, NotPlain, dump_plain, load_plain
+from forkpool.scheduling.future import WATCH_SECONDS, Task
+from forkpool.transport import worker
+from forkpool.transport.channel import Channel
+from forkpool.transport.pickling import Codec, NotPlain, dump_plain, load_plain
 
 _call = partial.__call__
 

@@ -32,8 +32,8 @@ from functools import partial
 from pickle import loads
 from typing import Any, Callable
 
-from .linux import SEMAPHORE_BYTES, Semaphore
-from .pickling import PLAIN_BYTES, Codec, Failure, RemoteFailure, flat
+from forkpool.kernel.linux import SEMAPHORE_BYTES, Semaphore
+from forkpool.transport.pickling import PLAIN_BYTES, Codec, Failure, RemoteFailure, flat
 
 MOST_TASKS = 2048
 _BATCH_BYTES = 1 << 20  # either side ends a batch early once it has written this much

@@ -11,11 +11,12 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import Any, Callable, NamedTuple, TypeVar
 
-from . import events, keeper
-from .crew import Crew, Seat
-from .errors import BrokenPool, describe_exit
-from .housekeeping import fresh_process
-from .options import UNLIMITED, check_callable, check_count, check_seconds
+from forkpool.errors import BrokenPool, describe_exit
+from forkpool.kernel import events
+from forkpool.options import UNLIMITED, check_callable, check_count, check_seconds
+from forkpool.supervision import keeper
+from forkpool.supervision.child_process import fresh_process
+from forkpool.supervision.seats import Seat, SeatManager
 
 STOPPED = 128 + signal.SIGTERM  # the status of a job that returned because it was asked to
 _SETTLED_SECONDS = 1.0  # a crash after this long is not part of a crash loop
@@ -95,7 +96,7 @@ def run_job(child: keeper.Child, job: Any, body: Callable[[], object]) -> int:
     return STOPPED if stopping() else 0
 
 
-class Post(Seat):
+class JobSeat(Seat):
     """The seat of one job."""
 
     def __init__(self, number: int, role: int, name: str) -> None:
@@ -115,7 +116,7 @@ class Service:
         self.max_crashes = UNLIMITED if max_crashes is None else check_count("max_crashes", max_crashes)
         self.report = Report()
         self._on_incident = on_incident
-        self._staff: Staff[Any] | None = None
+        self._manager: JobManager[Any] | None = None
         self._started = False
 
     def run(self) -> Report:
@@ -124,20 +125,20 @@ class Service:
             raise RuntimeError("a service runs only once")
         self._started = True
         with self._stopped_by_sigterm():
-            self._staff = staff = self._hire()
+            self._manager = manager = self._make_manager()
             try:
-                staff.serve()
+                manager.serve()
             finally:
-                staff.close()
-        if staff.failure is not None:
-            raise staff.failure
+                manager.close()
+        if manager.failure is not None:
+            raise manager.failure
         return self.report
 
     def stop(self) -> None:
         """Begin to drain. Safe in any thread or signal handler."""
         self.report.stopped = True
-        if self._staff is not None:
-            self._staff.link.wake()
+        if self._manager is not None:
+            self._manager.link.wake()
 
     def note(self, incident: Incident) -> None:
         self.report.counts[incident.kind] += 1
@@ -147,7 +148,7 @@ class Service:
         else:
             self._on_incident(incident)
 
-    def _hire(self) -> Staff[Any]:
+    def _make_manager(self) -> JobManager[Any]:
         raise NotImplementedError
 
     @contextmanager
@@ -162,16 +163,16 @@ class Service:
             signal.signal(signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
 
 
-_P = TypeVar("_P", bound=Post)
+_P = TypeVar("_P", bound=JobSeat)
 
 
-class Staff(Crew[_P]):
+class JobManager(SeatManager[_P]):
     """The processes of a service, driven by the thread that called `run`."""
 
     def __init__(self, service: Service, main: keeper.ChildMain) -> None:
         self.service = service
         self.failure: BaseException | None = None
-        self._disbanded = False
+        self._keeper_ended = False
         super().__init__(main)
 
     @property
@@ -187,33 +188,33 @@ class Staff(Crew[_P]):
             self.handle(*event)
         self.meet_deadlines()
         if self.link.gone:
-            self._disbanded = True
-            self.on_broken(self.disband())
+            self._keeper_ended = True
+            self.on_broken(self.end_keeper())
 
     def close(self) -> None:
-        if not self._disbanded:
-            self.disband()
+        if not self._keeper_ended:
+            self.end_keeper()
         self.release()
 
-    def ask_to_stop(self, posts: list[_P]) -> None:
-        for post in posts:
-            if not post.dismissed:
-                if post.filled:
-                    self.send_signal(post, signal.SIGTERM)
-                self.dismiss(post, self.service.grace)
+    def ask_to_stop(self, seats: list[_P]) -> None:
+        for seat in seats:
+            if not seat.dismissed:
+                if seat.filled:
+                    self.send_signal(seat, signal.SIGTERM)
+                self.dismiss(seat, self.service.grace)
 
-    def survives(self, post: _P, exitcode: int) -> bool:
+    def survives(self, seat: _P, exitcode: int) -> bool:
         """Account for a job's end. False if it has crashed too often to be started again."""
-        if post.ready and monotonic() - post.began >= _SETTLED_SECONDS:
-            post.setbacks = post.crashes = 0
-        if exitcode in (0, STOPPED) or (post.dismissed and exitcode == -signal.SIGTERM):
-            post.crashes = 0
+        if seat.ready and monotonic() - seat.began >= _SETTLED_SECONDS:
+            seat.setbacks = seat.crashes = 0
+        if exitcode in (0, STOPPED) or (seat.dismissed and exitcode == -signal.SIGTERM):
+            seat.crashes = 0
             return True
-        post.crashes += 1
-        self.service.note(Incident("crash", f"{post.name} {describe_exit(exitcode)}"))
-        if post.crashes < self.service.max_crashes or post.dismissed:
+        seat.crashes += 1
+        self.service.note(Incident("crash", f"{seat.name} {describe_exit(exitcode)}"))
+        if seat.crashes < self.service.max_crashes or seat.dismissed:
             return True
-        message = f"{post.name} crashed {post.crashes} times in a row; the last time it {describe_exit(exitcode)}"
+        message = f"{seat.name} crashed {seat.crashes} times in a row; the last time it {describe_exit(exitcode)}"
         self.on_broken(BrokenPool(message))
         return False
 
@@ -221,7 +222,7 @@ class Staff(Crew[_P]):
         seat.began = monotonic()
 
     def on_deadline(self, seat: _P) -> None:
-        """Only a dismissed job has a deadline, and the crew meets that itself."""
+        """Only a dismissed job has a deadline, and the seat manager meets that itself."""
 
     def on_broken(self, error: BrokenPool) -> None:
         self.failure = self.failure or error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from .channel import MOST_TASKS, Channel
+from forkpool.transport.channel import MOST_TASKS, Channel
 
 _TARGET_MICROSECONDS = 1000  # long enough to hide the cost of a wake-up, and short enough not to be felt
 _GROWTH = 8

@@ -10,13 +10,13 @@ from time import monotonic
 from types import TracebackType
 from typing import Any, Callable, Literal, TypeVar
 
-from .dispatcher import Dispatcher
-from .future import Task
-from .lifetime import Lifetime
-from .mapping import Flow, Results, shape, until_failure
-from .options import UNLIMITED, Options, check_callable, check_count, check_seconds, either, usable_processors
-from .patience import start_thread
-from .stream import Stream
+from forkpool.executor.lifetime import Lifetime
+from forkpool.executor.mapping import Flow, Results, shape, until_failure
+from forkpool.kernel.retries import start_thread
+from forkpool.options import UNLIMITED, Options, check_callable, check_count, check_seconds, either, usable_processors
+from forkpool.scheduling.dispatcher import Dispatcher
+from forkpool.scheduling.future import Task
+from forkpool.scheduling.stream import Stream
 
 _T = TypeVar("_T")
 

@@ -10,7 +10,7 @@ _T = TypeVar("_T")
 _PAUSES_SECONDS = (0.001, 0.004, 0.016, 0.064, 0.256)
 
 
-def persist(action: Callable[[], _T], refusal: type[Exception] = OSError) -> _T:
+def with_retries(action: Callable[[], _T], refusal: type[Exception] = OSError) -> _T:
     for pause in _PAUSES_SECONDS:
         try:
             return action()
@@ -25,4 +25,4 @@ def start_thread(name: str, target: Callable[[], None]) -> threading.Thread:
         thread.start()
         return thread
 
-    return persist(start, RuntimeError)
+    return with_retries(start, RuntimeError)

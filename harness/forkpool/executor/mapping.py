@@ -10,11 +10,11 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Callable, TypeVar
 
-from . import worker
-from .channel import MOST_TASKS
-from .options import UNLIMITED
-from .pickling import Failure
-from .stream import INPUT_ENDED, POOL_ENDED, Stream
+from forkpool.options import UNLIMITED
+from forkpool.scheduling.stream import INPUT_ENDED, POOL_ENDED, Stream
+from forkpool.transport import worker
+from forkpool.transport.channel import MOST_TASKS
+from forkpool.transport.pickling import Failure
 
 _T = TypeVar("_T")
 _WINDOW_TASKS = 8 * MOST_TASKS

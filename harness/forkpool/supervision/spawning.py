@@ -11,8 +11,9 @@ import socket
 import sys
 from typing import Any
 
-from . import keeper, linux
-from .events import EventPipe
+from forkpool.kernel import linux
+from forkpool.kernel.events import EventPipe
+from forkpool.supervision import keeper
 
 
 class _Descriptor:

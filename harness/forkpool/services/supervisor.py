@@ -5,9 +5,9 @@ from __future__ import annotations
 from time import monotonic
 from typing import Any, Callable
 
-from .keeper import Child
-from .options import check_callable, check_count, usable_processors
-from .service import Incident, Post, Report, Service, Staff, entry_point, one_or_more, run_job
+from forkpool.options import check_callable, check_count, usable_processors
+from forkpool.services.service import Incident, JobManager, JobSeat, Report, Service, entry_point, one_or_more, run_job
+from forkpool.supervision.keeper import Child
 
 _CONSUMER = -1  # its role; a producer's is its index
 _ASKING_MILLISECONDS = 20
@@ -44,10 +44,10 @@ class Supervisor(Service):
             check_callable("drained", drained)
         self._drained = drained
 
-    def _hire(self) -> _Staff:
-        posts = [Post(index, index, f"producer {index}") for index in range(len(self._jobs) - 1)]
-        posts += [Post(len(posts) + index, _CONSUMER, f"consumer {index}") for index in range(self._consumers)]
-        return _Staff(self, posts)
+    def _make_manager(self) -> _Manager:
+        seats = [JobSeat(index, index, f"producer {index}") for index in range(len(self._jobs) - 1)]
+        seats += [JobSeat(len(seats) + index, _CONSUMER, f"consumer {index}") for index in range(self._consumers)]
+        return _Manager(self, seats)
 
     def _work(self, child: Child) -> int:
         return run_job(child, self._jobs[child.role], self._bodies[child.role])
@@ -58,15 +58,15 @@ def supervise(producers: Any, consumer: Any, **options: Any) -> Report:
     return Supervisor(producers, consumer, **options).run()
 
 
-class _Staff(Staff[Post]):
-    def __init__(self, supervisor: Supervisor, posts: list[Post]) -> None:
-        self._posts = posts
+class _Manager(JobManager[JobSeat]):
+    def __init__(self, supervisor: Supervisor, seats: list[JobSeat]) -> None:
+        self._seats = seats
         self._drained = supervisor._drained
         super().__init__(supervisor, supervisor._work)
 
     def serve(self) -> None:
-        for post in self._posts:
-            self.add(post)
+        for seat in self._seats:
+            self.add(seat)
         while (producers := self._producers()) and not self.link.gone:
             if self.draining:
                 self.ask_to_stop(producers)
@@ -77,8 +77,8 @@ class _Staff(Staff[Post]):
         while self.seats and not self.link.gone:
             self.step()
 
-    def _producers(self) -> list[Post]:
-        return [post for post in self.seats.values() if post.role != _CONSUMER]
+    def _producers(self) -> list[JobSeat]:
+        return [seat for seat in self.seats.values() if seat.role != _CONSUMER]
 
     def _await_empty_queue(self) -> None:
         if self._drained is None:
@@ -93,13 +93,13 @@ class _Staff(Staff[Post]):
                     return
             self.step(_ASKING_MILLISECONDS)
 
-    def equip(self, seat: Post) -> None:
+    def equip(self, seat: JobSeat) -> None:
         return None
 
-    def unequip(self, seat: Post) -> None:
+    def unequip(self, seat: JobSeat) -> None:
         return None
 
-    def on_exit(self, seat: Post, exitcode: int) -> bool:
+    def on_exit(self, seat: JobSeat, exitcode: int) -> bool:
         if not self.survives(seat, exitcode) or seat.dismissed:
             return False
         if exitcode == 0:

@@ -16,7 +16,7 @@ import traceback
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, Callable
 
-from .errors import RemoteTraceback
+from forkpool.errors import RemoteTraceback
 
 PROTOCOL = 5
 PLAIN_BYTES = 1 << 15

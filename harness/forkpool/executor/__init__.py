@@ -1,0 +1,1 @@
+"""What a program calls: the pool, its `map`, and its end."""

@@ -1,0 +1,1 @@
+"""What forkpool asks of Linux."""

@@ -1,0 +1,1 @@
+"""Long-lived producers and consumers."""

@@ -1,0 +1,1 @@
+"""How tasks reach a worker, run there, and come back."""
