@@ -1,4 +1,4 @@
-"""The C library calls that Python does not offer: the only ctypes in forkpool.
+"""The C library calls that Python, or some build of it, does not offer: the only ctypes in forkpool.
 
 Kernel behaviour relied on:
 
@@ -21,6 +21,8 @@ from functools import partial
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_SYS_PIDFD_OPEN = 434  # the same on every processor; most C libraries have no function for it
+_MFD_CLOEXEC = 1
 _SIG_SETMASK = 2
 _SIGNAL_SET_BYTES = 128
 
@@ -33,7 +35,7 @@ _instant = ctypes.PyDLL(None)  # keeps the interpreter lock, which a busy thread
 # Looked up at import: the dynamic loader takes a lock, which is not safe after a fork.
 _prctl, _signalfd, _sem_wait = _blocking.prctl, _blocking.signalfd, _blocking.sem_wait
 _sem_init, _sem_post, _sem_trywait = _instant.sem_init, _instant.sem_post, _instant.sem_trywait
-_sem_timedwait = _blocking.sem_timedwait
+_sem_timedwait, _memfd_create, _syscall = _blocking.sem_timedwait, _blocking.memfd_create, _blocking.syscall
 _sem_getvalue, _pthread_sigmask = _instant.sem_getvalue, _instant.pthread_sigmask
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _TIMESPEC = struct.Struct("ll")
@@ -53,6 +55,16 @@ def signal_on_parent_death(signal_number: int) -> None:
 
 def become_subreaper() -> None:
     _checked(_prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+
+
+def memory_descriptor() -> int:
+    """An empty file in memory, with no name that could leak."""
+    return _checked(_memfd_create(b"forkpool", _MFD_CLOEXEC))
+
+
+def process_descriptor(pid: int) -> int:
+    """A pidfd, which is readable once the process has ended."""
+    return _checked(_syscall(*map(ctypes.c_long, (_SYS_PIDFD_OPEN, pid, 0))))
 
 
 def signal_mask() -> bytes:

@@ -53,8 +53,8 @@ class KeeperLink:
         self._poller = select.poll()
         self._poller.register(self.pipe.reader, select.POLLIN)
         self._poller.register(self._commands, select.POLLIN)
-        with suppress(OSError, AttributeError):  # Linux before 5.3, or a sandbox: end of file has to do
-            self._pidfd = os.pidfd_open(self.pid)
+        with suppress(OSError):  # Linux before 5.3, or a sandbox: end of file has to do
+            self._pidfd = linux.process_descriptor(self.pid)
             self._poller.register(self._pidfd, select.POLLIN)
         self._signs_of_death = (self._commands.fileno(), self._pidfd)
 

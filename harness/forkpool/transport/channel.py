@@ -32,6 +32,7 @@ from functools import partial
 from pickle import loads
 from typing import Any, Callable
 
+from forkpool.kernel import linux
 from forkpool.kernel.linux import SEMAPHORE_BYTES, Semaphore
 from forkpool.transport.pickling import PLAIN_BYTES, Codec, Failure, RemoteFailure, flat
 
@@ -61,7 +62,7 @@ class Channel:
     def __init__(self, codec: Codec, descriptor: int | None = None) -> None:
         """Make a new channel, or open the one that the owner made."""
         self._codec = codec
-        self.descriptor = os.memfd_create("forkpool") if descriptor is None else descriptor
+        self.descriptor = linux.memory_descriptor() if descriptor is None else descriptor
         try:
             if descriptor is None:
                 os.ftruncate(self.descriptor, _INITIAL_BYTES)

@@ -148,3 +148,15 @@ if __name__ == "__main__":
 """)
     owner = program(f"import os, sys; os.execv(sys.executable, [sys.executable, {str(script)!r}])")
     assert owner.communicate() == ("True import owner\n", "")
+
+
+def test_a_python_that_was_built_without_the_newer_system_calls(program):
+    owner = program("""
+        import os, signal
+        for module, name in ((os, "memfd_create"), (os, "pidfd_open"), (signal, "pidfd_send_signal")):
+            vars(module).pop(name, None)
+        import forkpool
+        with forkpool.Pool(1) as pool:
+            print(pool.submit(abs, -1).result())
+    """)
+    assert owner.communicate() == ("1\n", "")

@@ -11,6 +11,7 @@ from concurrent.futures import wait
 import pytest
 
 from forkpool import BrokenPool, Pool, TaskStopped, TaskTimeout, WorkerLost
+from forkpool.kernel import linux
 
 
 def record(ran, number, fatal):
@@ -182,8 +183,8 @@ def refusing(real, calls_that_fail, error):
     [
         (os, "fork", OSError(errno.EAGAIN, "again")),
         (os, "pipe", OSError(errno.EMFILE, "too many")),
-        (os, "memfd_create", OSError(errno.EMFILE, "too many")),
-        (os, "pidfd_open", OSError(errno.ENOSYS, "old kernel")),
+        (linux, "memory_descriptor", OSError(errno.EMFILE, "too many")),
+        (linux, "process_descriptor", OSError(errno.ENOSYS, "old kernel")),
         (threading.Thread, "start", RuntimeError("can't start new thread")),
     ],
 )
