@@ -15,8 +15,8 @@ import pytest
 from forkcheck.model.runner import SCENARIO_ARGUMENT, Runner, T, runners
 
 if TYPE_CHECKING:
-    from forkcheck.testing.gathering import Gathering
-    from forkcheck.testing.searches import Searches
+    from forkcheck.pytest_support.gathering import Gathering
+    from forkcheck.pytest_support.searches import Searches
 
 _OPTIONS = {
     "profile": ("NAME", str, "quick (the default), nightly, or one that pyproject.toml defines"),
@@ -54,14 +54,14 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     is_named_so = file_path.name.endswith((".forkcheck.toml", ".forkcheck.json"))
     if not is_named_so and not (file_path.suffix in (".toml", ".json") and parent.session.isinitpath(file_path)):
         return None
-    from forkcheck.testing.files import SearchFile, looks_like_ours
+    from forkcheck.pytest_support.files import SearchFile, looks_like_ours
 
     return SearchFile.from_parent(parent, path=file_path) if is_named_so or looks_like_ours(file_path) else None
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if SCENARIO_ARGUMENT in metafunc.fixturenames:
-        from forkcheck.testing.files import parametrize
+        from forkcheck.pytest_support.files import parametrize
 
         parametrize(metafunc)
 
@@ -69,7 +69,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     if config.getoption("forkcheck_leaks") or any(item.get_closest_marker("forkcheck_leaks") for item in session.items):
-        from forkcheck.testing.leaks import Leaks
+        from forkcheck.pytest_support.leaks import Leaks
 
         if not config.pluginmanager.has_plugin("forkcheck-leaks"):
             config.pluginmanager.register(Leaks(), "forkcheck-leaks")
@@ -91,7 +91,7 @@ class _Pytest(Runner):
 
     def perform(self, search: Callable[..., T], settings: dict[str, Any]) -> T:
         __tracebackhide__ = True
-        from forkcheck.testing.searches import Searches
+        from forkcheck.pytest_support.searches import Searches
 
         self._searches = self._searches or Searches(self._config, self._options)
         return self._searches.perform(search, settings)
@@ -99,7 +99,7 @@ class _Pytest(Runner):
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         if self._options and not hasattr(self._config, "workerinput"):
-            from forkcheck.testing.searches import validate
+            from forkcheck.pytest_support.searches import validate
 
             validate(self._options)
 
@@ -123,7 +123,7 @@ class _Pytest(Runner):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, "forkcheck") and not hasattr(self._config, "workerinput"):
-            from forkcheck.testing.gathering import Gathering
+            from forkcheck.pytest_support.gathering import Gathering
 
             if not self._gathering:
                 self._gathering = Gathering(self._config, self._options)

@@ -18,15 +18,15 @@ from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
 from forkcheck.model.settings import nearby, project_root
 from forkcheck.supervisor.client import Supervisor
-from forkcheck.supervisor.protocol import Order, Target
+from forkcheck.supervisor.protocol import Order, TargetSpec
 
 _LEAST_PROBE_SECONDS, _PROBE_SECONDS = 1, 60
 
 
-def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> Target:
+def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> TargetSpec:
     """A pool's module is looked for in the current folder, in `folders`, and where its interpreter looks."""
     if pool == COMMAND:
-        return Target(COMMAND)
+        return TargetSpec(COMMAND)
     if ":" not in pool and pool not in BUILT_IN:
         raise UsageError(
             f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)}\nYour own is module:name or file.py:name"
@@ -39,11 +39,11 @@ def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> T
         pool = f"{next(filter(os.path.exists, elsewhere), source)}:{name}"
     local = [] if pool in BUILT_IN else [os.getcwd(), *folders]
     if python is None:
-        return Target(pool, sys.executable, [*local, *filter(None, sys.path)])
+        return TargetSpec(pool, sys.executable, [*local, *filter(None, sys.path)])
     venv_python = os.path.join(python, "bin", "python")
     if not (found := shutil.which(venv_python if os.path.isdir(python) else python)):
         raise UsageError(f"there is no Python interpreter at {python}")
-    return Target(pool, os.path.abspath(found), local)
+    return TargetSpec(pool, os.path.abspath(found), local)
 
 
 def import_folders() -> tuple[str, ...]:

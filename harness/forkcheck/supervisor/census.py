@@ -6,17 +6,17 @@ import psutil
 
 from forkcheck.kernel import procfs
 from forkcheck.model.history import OWNER
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 
 
-def take_census(scene: Scene) -> dict[str, int]:
-    pid = scene.tree.nodes[OWNER].pid
+def take_census(state: RunState) -> dict[str, int]:
+    pid = state.tree.nodes[OWNER].pid
     with suppress(psutil.Error):
         owner = psutil.Process(pid)
         return {
             "descriptors": owner.num_fds(),
             "threads": owner.num_threads(),
             "shared mappings": len(procfs.shared_mappings(pid)),
-            "files in /dev/shm": len(scene.segments.existing()),
+            "files in /dev/shm": len(state.segments.existing()),
         }
     return {}

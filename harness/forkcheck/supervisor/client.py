@@ -15,11 +15,17 @@ from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.verdict import Result
-from forkcheck.supervisor.litter import remove_recorded_segments
-from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order, Reply, Target
+from forkcheck.supervisor.leftovers import remove_recorded_segments
+from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order, Reply, TargetSpec
 
 _LEAST_IMPORT_SECONDS = 10
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from forkcheck.supervisor.server import main; main()"
+_BOOT = """\
+import sys
+sys.path[:] = sys.argv[1:]
+from forkcheck.supervisor.server import main
+from forkcheck.targets.kinds import open_target
+main(open_target)
+"""
 
 
 class Dismissed(BaseException):
@@ -29,7 +35,7 @@ class Dismissed(BaseException):
 class Supervisor:
     """Starts at once and warms up in the background. One thread gives the orders; any thread may `dismiss` it."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: TargetSpec) -> None:
         # A short name, since the path of a Unix socket in it has a limit.
         self._scratch = tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(

@@ -4,9 +4,9 @@ from typing import Literal
 
 from forkcheck.model.history import Census, Meeting, Parted, Refused, Waiting
 from forkcheck.supervisor.census import take_census
+from forkcheck.supervisor.fault_injector import QUIET_NS, FaultInjector
 from forkcheck.supervisor.points import Recorder
-from forkcheck.supervisor.saboteur import QUIET_NS, Saboteur
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.zombies import Zombies
 
 _RESTLESS_SECONDS = 0.1
@@ -14,14 +14,14 @@ _RESTLESS_SECONDS = 0.1
 
 
 class Meetings:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self.current: Meeting | None = None
         self._outcomes_before = 0
 
     def begin(self, meeting: Meeting) -> None:
         self.current = meeting
-        self._outcomes_before = len(self._scene.history.outcomes)
+        self._outcomes_before = len(self._state.history.outcomes)
 
     def refused(self, refusal: Refused) -> None:
         if self.current and refusal.task >= self.current.first:
@@ -33,27 +33,27 @@ class Meetings:
         if self._together(self.current) >= self.current.count:
             self.part("met")
         elif any(
-            task >= self.current.first for task in self._scene.history.outcomes.task.items[self._outcomes_before :]
+            task >= self.current.first for task in self._state.history.outcomes.task.items[self._outcomes_before :]
         ):
             self.part("spoiled")
 
     def part(self, how: Literal["met", "spoiled", "stuck", "waited"]) -> None:
         if meeting := self.current:
             self.current = None
-            self._scene.progressed()
-            self._scene.record(Parted(self._scene.now, meeting.first, meeting.count, self._together(meeting), how))
-            self._scene.journal.open_gate(meeting.gate)
+            self._state.progressed()
+            self._state.record(Parted(self._state.now, meeting.first, meeting.count, self._together(meeting), how))
+            self._state.journal.open_gate(meeting.gate)
 
     def _together(self, meeting: Meeting) -> int:
-        return sum(task >= meeting.first for task in self._scene.running)
+        return sum(task >= meeting.first for task in self._state.running)
 
 
 class Calm:
     """Keeps the owner at its gate until the faults are over and their consequences have had their time."""
 
-    def __init__(self, scene: Scene, saboteur: Saboteur, zombies: Zombies, recorder: Recorder | None) -> None:
-        self._scene = scene
-        self._saboteur = saboteur
+    def __init__(self, state: RunState, injector: FaultInjector, zombies: Zombies, recorder: Recorder | None) -> None:
+        self._state = state
+        self._injector = injector
         self._zombies = zombies
         self._recorder = recorder
         self._counted: dict[str, int] = {}
@@ -62,37 +62,37 @@ class Calm:
 
     def begin(self, waiting: Waiting) -> None:
         self.current = waiting
-        self._since = self._scene.fair_seconds
+        self._since = self._state.fair_seconds
 
     def advance(self, *, frozen: bool = False) -> None:
         """`frozen` says that nothing more can happen until the gate opens."""
-        scene, waiting = self._scene, self.current
-        if not waiting or self._saboteur.busy:
+        state, waiting = self._state, self.current
+        if not waiting or self._injector.busy:
             return
         if frozen:
             self._zombies.report("forever")
         elif not self._is_calm():
             return
         if waiting.what == "count":
-            counts = take_census(scene)
+            counts = take_census(state)
             grew = any(count > self._counted.get(what, count) for what, count in counts.items())
-            if grew and not frozen and scene.fair_seconds - self._since < scene.contract.zombie_grace:
+            if grew and not frozen and state.fair_seconds - self._since < state.contract.zombie_grace:
                 return
             self._counted = counts
-            scene.record(Census(scene.now, counts))
-        elif scene.plan.lives > 1:
-            scene.note_segments()
-        self._saboteur.lapse()
+            state.record(Census(state.now, counts))
+        elif state.plan.lives > 1:
+            state.note_segments()
+        self._injector.lapse()
         if self._recorder:
             self._recorder.settled()
         self.current = None
-        scene.progressed()
-        scene.journal.open_gate(waiting.gate)
+        state.progressed()
+        state.journal.open_gate(waiting.gate)
 
     def _is_calm(self) -> bool:
-        scene = self._scene
-        if scene.plan.initializer in ("raises", "dies") and scene.now - scene.last_birth < QUIET_NS:
+        state = self._state
+        if state.plan.initializer in ("raises", "dies") and state.now - state.last_birth < QUIET_NS:
             return False
-        if any(process.dead for process in scene.present.values()) or self._zombies.pending():
+        if any(process.dead for process in state.present.values()) or self._zombies.pending():
             return False
-        return scene.fair_seconds - self._since > _RESTLESS_SECONDS or scene.at_rest()
+        return state.fair_seconds - self._since > _RESTLESS_SECONDS or state.at_rest()

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 
 from forkcheck.model.history import Gauge
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 
 _MOST_SHARE = 0.02
 """Reading PSS walks a process's page tables. The interval grows until that takes no more than this share of a core."""
@@ -16,26 +16,26 @@ _MOST_SHARE = 0.02
 class Gauges:
     """It samples at an interval, and whenever the owner has gone on to another step."""
 
-    def __init__(self, scene: Scene, interval_ms: int) -> None:
-        self._scene = scene
+    def __init__(self, state: RunState, interval_ms: int) -> None:
+        self._state = state
         self._interval_ns = interval_ms * 1_000_000
         self._due = 0
         self._step = 0
 
     def advance(self) -> None:
-        scene = self._scene
-        if scene.now < self._due and scene.step == self._step:
+        state = self._state
+        if state.now < self._due and state.step == self._step:
             return
-        at, began = time.monotonic_ns() - scene.origin, time.thread_time_ns()
+        at, began = time.monotonic_ns() - state.origin, time.thread_time_ns()
         totals: Counter[str] = Counter()
-        for present in scene.present.values():
+        for present in state.present.values():
             with suppress(psutil.Error):
                 totals.update(_resources(psutil.Process(present.pid)))
-        self._step = scene.step
+        self._step = state.step
         self._due = at + max(self._interval_ns, int((time.thread_time_ns() - began) / _MOST_SHARE))
         if totals:
             # Not through `record`: a sample is no progress.
-            scene.history.events.append(Gauge(at, dict(totals)))
+            state.history.events.append(Gauge(at, dict(totals)))
 
 
 def _resources(process: psutil.Process) -> dict[str, float]:

@@ -8,7 +8,7 @@ from forkcheck.kernel import ptrace, syscalls
 from forkcheck.model.faults import Actor, Anchor, Family, Point
 from forkcheck.model.history import OWNER, Syscall
 from forkcheck.model.plan import Exit, Shutdown
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Thread
 
 _MOST_RECORDED = 50
@@ -87,23 +87,23 @@ class Recorder:
     so from there on all threads count from the owner's call.
     """
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self._segments: dict[Thread, _Segment] = {}
         self._shared: Anchor | None = _BIRTH
 
     def called(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
         anchor = Anchor(event, step)
-        if event == "call" and isinstance(self._scene.plan.steps[step], Shutdown | Exit):
+        if event == "call" and isinstance(self._state.plan.steps[step], Shutdown | Exit):
             self._segments = self._newborns() if self._shared == _BIRTH else {}
             self._shared = anchor
-        # A program's calls are the conductor's, and no events of its own thread.
-        if thread and self._shared and not self._scene.plan.program:
+        # A program's calls are the supervisor's, and no events of its own thread.
+        if thread and self._shared and not self._state.plan.program:
             self._segments[thread] = _Segment(anchor, own=True)
 
     def _newborns(self) -> dict[Thread, _Segment]:
         """Processes that are still starting go on counting from their birth, as the call races with their start."""
-        others = (thread for thread in self._scene.threads() if thread.process.number != OWNER)
+        others = (thread for thread in self._state.threads() if thread.process.number != OWNER)
         segments = {thread: self._segments.get(thread, _Segment(_BIRTH, own=False)) for thread in others}
         return {
             thread: segment
@@ -112,9 +112,9 @@ class Recorder:
         }
 
     def task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
-        if self._scene.plan.program and task >= _MOST_PROGRAM_TASKS:
+        if self._state.plan.program and task >= _MOST_PROGRAM_TASKS:
             return
-        if thread and (place := self._scene.plan.locate(task)):
+        if thread and (place := self._state.plan.locate(task)):
             self._segments[thread] = _Segment(Anchor(event, *place), own=True)
 
     def settled(self) -> None:
@@ -122,7 +122,7 @@ class Recorder:
         self._shared = None
 
     def passed(self, thread: Thread, passage: Passage) -> None:
-        scene, process = self._scene, thread.process.number
+        state, process = self._state, thread.process.number
         if self._shared is None or process is None:
             return
         segment = self._segments.setdefault(thread, _Segment(self._shared, own=False))
@@ -132,6 +132,6 @@ class Recorder:
         if nth > _MOST_RECORDED:
             return
         # Not through `record`: a thread that polls makes no progress.
-        scene.history.events.append(
-            Syscall(scene.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)
+        state.history.events.append(
+            Syscall(state.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)
         )

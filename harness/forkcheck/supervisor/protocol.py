@@ -10,7 +10,7 @@ from forkcheck.model.verdict import Result
 LONGEST_RUN_SECONDS = 3600
 
 
-class Target(Value, frozen=True):
+class TargetSpec(Value, frozen=True):
     """The pool to test, and the interpreter and import path to test it in. It is the first line."""
 
     pool: str

@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from types import FrameType
 
@@ -13,14 +14,15 @@ from forkcheck.invariants import judge
 from forkcheck.kernel import ptrace
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
-from forkcheck.model.program import COMMAND
-from forkcheck.supervisor.conductor import Conductor
 from forkcheck.supervisor.guard import go_on_under_guard
-from forkcheck.supervisor.protocol import Order, Reply, Target
+from forkcheck.supervisor.protocol import Order, Reply, TargetSpec
 from forkcheck.supervisor.run import Run
 from forkcheck.supervisor.sampler import Sampler
-from forkcheck.supervisor.template import Template
+from forkcheck.supervisor.target import Target
 from forkcheck.supervisor.tracer import Tracer
+from forkcheck.supervisor.tracking import Tracker
+
+OpenTarget = Callable[[Tracker, TargetSpec, Callable[[], None]], Target]
 
 
 def _reply(reply: Reply) -> None:
@@ -32,7 +34,7 @@ def _leave(number: int, frame: FrameType | None) -> None:
     raise SystemExit(128 + number)
 
 
-def _serve(exits: ExitStack) -> None:
+def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
     orders = sys.stdin.buffer
     hang_up = select.poll()
     hang_up.register(orders, 0)
@@ -43,8 +45,8 @@ def _serve(exits: ExitStack) -> None:
 
     if not (first_line := orders.readline()):
         return
-    target = codec.decode(first_line, Target)
-    exits.callback(shutil.rmtree, target.scratch, ignore_errors=True)
+    spec = codec.decode(first_line, TargetSpec)
+    exits.callback(shutil.rmtree, spec.scratch, ignore_errors=True)
     # A pool of many workers needs more descriptors than a mean soft limit allows.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
@@ -53,13 +55,13 @@ def _serve(exits: ExitStack) -> None:
         go_on_under_guard()
     tracker = Tracer() if can_trace else Sampler()
     exits.callback(tracker.kill_all)
-    starter = Conductor(target, still_wanted) if target.pool == COMMAND else Template(tracker, target, still_wanted)
-    starter.subject.sampled = not tracker.exact
-    _reply(Reply(subject=starter.subject))
+    target = open_target(tracker, spec, still_wanted)
+    target.subject.sampled = not tracker.exact
+    _reply(Reply(subject=target.subject))
     gc.freeze()
     for line in orders:
         order = codec.decode(line, Order)
-        history = Run(tracker, starter, order).perform()
+        history = Run(tracker, target, order).perform()
         result = judge(history)
         result.hasty = order.hasty
         if order.keep or result.breaches:
@@ -67,12 +69,12 @@ def _serve(exits: ExitStack) -> None:
         _reply(Reply(result=result))
 
 
-def main() -> None:
+def main(open_target: OpenTarget) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _leave)
     with suppress(BrokenPipeError), ExitStack() as exits:
         try:
-            _serve(exits)
+            _serve(exits, open_target)
         except UsageError as error:
             _reply(Reply(usage_error=str(error)))
         except HarnessError as error:

@@ -13,9 +13,9 @@ import os
 from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import OWNER, Cut, Orphans, Stall
 from forkcheck.model.plan import Flow
+from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.gates import Calm, Meetings
-from forkcheck.supervisor.saboteur import Saboteur
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.stacks import take_stacks
 from forkcheck.supervisor.zombies import Zombies
 
@@ -32,15 +32,15 @@ Schedules = dict[int, procfs.Schedule | None]
 
 class Watchdog:
     def __init__(
-        self, scene: Scene, saboteur: Saboteur, zombies: Zombies, meetings: Meetings, calm: Calm, *, hasty: bool
+        self, state: RunState, injector: FaultInjector, zombies: Zombies, meetings: Meetings, calm: Calm, *, hasty: bool
     ) -> None:
-        self._scene = scene
-        self._saboteur = saboteur
+        self._state = state
+        self._injector = injector
         self._zombies = zombies
         self._meetings = meetings
         self._calm = calm
         self._hasty = hasty
-        self._patience = scene.contract.patience * (_HASTY_SHARE if hasty else 1) + scene.plan.longest_wait_ms / 1000
+        self._patience = state.contract.patience * (_HASTY_SHARE if hasty else 1) + state.plan.longest_wait_ms / 1000
         self._ticked = 0
         self._schedules: Schedules = {}
         self._progress = -1
@@ -48,8 +48,8 @@ class Watchdog:
         self._idle_ns = 0
         self._extension: float | None = None
         self._stop_noted = False
-        self._runs_users_code = scene.plan.program or any(
-            isinstance(step, Flow) and step.job for step in scene.plan.steps
+        self._runs_users_code = state.plan.program or any(
+            isinstance(step, Flow) and step.job for step in state.plan.steps
         )
         self._orphaned: float | None = None
 
@@ -59,60 +59,60 @@ class Watchdog:
         return self._idle_ns / 1e9 > self._patience * _HASTY_SHARE
 
     def advance(self) -> None:
-        scene = self._scene
-        if scene.now - self._ticked < TICK_NS or scene.awaits_owner:
+        state = self._state
+        if state.now - self._ticked < TICK_NS or state.awaits_owner:
             return
-        elapsed, self._ticked = min(scene.now - self._ticked, _LONGEST_TICK_NS), scene.now
-        scene.output.trim()
-        moved = scene.progress != self._progress or self._saboteur.busy
+        elapsed, self._ticked = min(state.now - self._ticked, _LONGEST_TICK_NS), state.now
+        state.output.trim()
+        moved = state.progress != self._progress or self._injector.busy
         if self._is_stopping and not self._stop_noted:
-            self._stop_noted, self._progressed = True, scene.fair_seconds
+            self._stop_noted, self._progressed = True, state.fair_seconds
         # The time that a program has to stop in runs on, whatever it does.
         if moved and self._is_stopping:
-            self._progress = scene.progress
+            self._progress = state.progress
         elif moved:
             self._progress, self._progressed, self._idle_ns, self._extension = (
-                scene.progress,
-                scene.fair_seconds,
+                state.progress,
+                state.fair_seconds,
                 0,
                 None,
             )
         else:
             self._idle_ns += elapsed
-        timed = self._zombies.pending() or scene.owner_exited or self._calm.current or self._is_stopping
-        if self._saboteur.stifles or (moved and not timed):
+        timed = self._zombies.pending() or state.owner_exited or self._calm.current or self._is_stopping
+        if self._injector.stifles or (moved and not timed):
             self._schedules = {}
             return
         before, self._schedules = self._schedules, self._sample()
         if before:
-            scene.fair_seconds += (elapsed - _longest_wait_ns(before, self._schedules)) / 1e9
+            state.fair_seconds += (elapsed - _longest_wait_ns(before, self._schedules)) / 1e9
         self._zombies.report("grace")
         self._judge(frozen=not moved and before == self._schedules and self._is_frozen())
 
     def _sample(self) -> Schedules:
-        return {thread.tid: procfs.schedule_of(thread.tid) for thread in self._scene.threads()}
+        return {thread.tid: procfs.schedule_of(thread.tid) for thread in self._state.threads()}
 
     def _is_frozen(self) -> bool:
-        scene = self._scene
+        state = self._state
         return (
-            scene.tracer.exact
+            state.tracer.exact
             and bool(self._schedules)
             and all(schedule and schedule.turns for schedule in self._schedules.values())
             and all(map(waits.sleeps_for_good, self._schedules))
             and not self._may_be_woken()
             and self._sample() == self._schedules
-            and not scene.journal.has_unread
+            and not state.journal.has_unread
         )
 
     @property
     def _is_stopping(self) -> bool:
-        return bool(self._scene.plan.program and self._scene.step)
+        return bool(self._state.plan.program and self._state.step)
 
     def _may_be_woken(self) -> bool:
         """By a timer, or from outside the run."""
         if self._awaits_stop():
             return True
-        pids = [process.pid for process in self._scene.present.values()]
+        pids = [process.pid for process in self._state.present.values()]
         targets = {target for pid in pids for target in procfs.descriptor_targets(pid)}
         if waits.may_have_timer(pids, targets) or waits.have_outside_socket(targets):
             return True
@@ -123,15 +123,15 @@ class Watchdog:
 
     def _awaits_stop(self) -> bool:
         """An idle daemon is not hung: it waits for the signal to stop."""
-        scene, program = self._scene, self._scene.plan.program
-        if not program or self._is_stopping or scene.owner_exited:
+        state, program = self._state, self._state.plan.program
+        if not program or self._is_stopping or state.owner_exited:
             return False
-        status, stop = procfs.status_of(scene.tree.nodes[OWNER].pid), procfs.bit(program.stop_signal.number)
+        status, stop = procfs.status_of(state.tree.nodes[OWNER].pid), procfs.bit(program.stop_signal.number)
         return bool(program.time or not status or (status.caught | status.blocked) & stop)
 
     def _judge(self, *, frozen: bool) -> None:
-        scene = self._scene
-        if scene.owner_exited:
+        state = self._state
+        if state.owner_exited:
             self._judge_orphans(frozen=frozen)
         elif self._calm.current:
             self._calm.advance(frozen=frozen)
@@ -139,24 +139,24 @@ class Watchdog:
             if self._meetings.current:
                 self._meetings.part("stuck" if frozen else "waited")
             else:
-                stall = Stall(scene.now, frozen, scene.fair_seconds - self._progressed, [])
-                scene.end_with(stall)
-                scene.history.output = scene.output.text()
-                stall.stacks = take_stacks(scene)
-        if not scene.plan.program and self._idle_ns / 1e9 > _STARVED_SECONDS + self._patience + (self._extension or 0):
-            scene.end_with(Cut(scene.now, "starved"))
+                stall = Stall(state.now, frozen, state.fair_seconds - self._progressed, [])
+                state.end_with(stall)
+                state.history.output = state.output.text()
+                stall.stacks = take_stacks(state)
+        if not state.plan.program and self._idle_ns / 1e9 > _STARVED_SECONDS + self._patience + (self._extension or 0):
+            state.end_with(Cut(state.now, "starved"))
 
     def _judge_orphans(self, *, frozen: bool) -> None:
-        scene = self._scene
+        state = self._state
         if self._orphaned is None:
-            self._orphaned = scene.fair_seconds
-        alive = [number for number, process in scene.present.items() if not process.dead]
-        if alive and (frozen or scene.fair_seconds - self._orphaned > scene.contract.orphan_grace):
-            scene.end_with(Orphans(scene.now, alive, frozen))
+            self._orphaned = state.fair_seconds
+        alive = [number for number, process in state.present.items() if not process.dead]
+        if alive and (frozen or state.fair_seconds - self._orphaned > state.contract.orphan_grace):
+            state.end_with(Orphans(state.now, alive, frozen))
 
     def _is_out_of_patience(self) -> bool:
-        waited = self._scene.fair_seconds - self._progressed
-        if program := self._scene.plan.program:
+        waited = self._state.fair_seconds - self._progressed
+        if program := self._state.plan.program:
             return self._is_stopping and waited >= program.stop_grace
         if waited < self._patience:
             return False

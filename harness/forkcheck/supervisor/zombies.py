@@ -9,41 +9,41 @@ from typing import Literal
 
 from forkcheck.kernel import procfs
 from forkcheck.model.history import NOBODY, OWNER, Reaped, Zombie
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 
 
 class Zombies:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         self._since: dict[int, tuple[int, float]] = {}
         self._reported: set[int] = set()
 
     def add(self, number: int, pid: int) -> None:
         stat = procfs.stat_of(pid)
         if stat and stat.state == "Z" and number != OWNER:
-            self._since[number] = (stat.start_time, self._scene.fair_seconds)
+            self._since[number] = (stat.start_time, self._state.fair_seconds)
         else:
-            self._scene.history.events.append(Reaped(self._scene.now, number))
+            self._state.history.events.append(Reaped(self._state.now, number))
 
     def pending(self) -> dict[int, int]:
         """The zombies that are not yet reported, each with its parent's pid."""
-        scene, found = self._scene, {}
+        state, found = self._state, {}
         for number, (start_time, _) in list(self._since.items()):
-            stat = procfs.stat_of(scene.tree.nodes[number].pid)
+            stat = procfs.stat_of(state.tree.nodes[number].pid)
             if not stat or stat.start_time != start_time or stat.state != "Z" or stat.parent == os.getpid():
                 del self._since[number]
-                scene.history.events.append(Reaped(scene.now, number))
+                state.history.events.append(Reaped(state.now, number))
             elif number not in self._reported:
                 found[number] = stat.parent
         return found
 
     def report(self, why: Literal["grace", "forever", "shutdown"]) -> None:
-        scene = self._scene
+        state = self._state
         for number, parent_pid in self.pending().items():
-            if why == "grace" and scene.fair_seconds - self._since[number][1] < scene.contract.zombie_grace:
+            if why == "grace" and state.fair_seconds - self._since[number][1] < state.contract.zombie_grace:
                 continue
-            if why == "shutdown" and scene.tree.nodes[number].role == "subprocess":
+            if why == "shutdown" and state.tree.nodes[number].role == "subprocess":
                 continue
-            parent = next((known for known, process in scene.present.items() if process.pid == parent_pid), NOBODY)
+            parent = next((known for known, process in state.present.items() if process.pid == parent_pid), NOBODY)
             self._reported.add(number)
-            scene.history.events.append(Zombie(scene.now, number, parent, why))
+            state.history.events.append(Zombie(state.now, number, parent, why))

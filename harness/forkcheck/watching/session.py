@@ -36,7 +36,7 @@ from forkcheck.search.ledger import Ledger
 from forkcheck.search.progress import Outcome, Progress
 from forkcheck.search.sources import Drawn, Swept
 from forkcheck.supervisor.client import Supervisor
-from forkcheck.supervisor.protocol import Target
+from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.watching.faults import faulted, kinds_named
 
 _UNDECODED = re.compile("[\\ud800-\\udfff]")
@@ -84,7 +84,7 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
         for descriptor in streams:
             exits.callback(os.close, descriptor)
         jobs = 1 if once else given.jobs
-        supervisors = [exits.enter_context(Supervisor(Target(COMMAND, streams=streams))) for _ in range(jobs)]
+        supervisors = [exits.enter_context(Supervisor(TargetSpec(COMMAND, streams=streams))) for _ in range(jobs)]
         subject = supervisors[0].subject
         subject.pool = shlex.join(command)
         aimed: Any = tuple(sorted(AIMED)) if given.sweep else ()

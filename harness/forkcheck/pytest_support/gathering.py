@@ -12,10 +12,10 @@ import pytest
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.settings import Settings
+from forkcheck.pytest_support.searches import unpack
 from forkcheck.report import text
 from forkcheck.report.folder import Folder
 from forkcheck.report.merge import merge
-from forkcheck.testing.searches import unpack
 
 _LONGEST_NAME = 100
 

@@ -9,18 +9,18 @@ from collections import deque
 
 from forkcheck.kernel import procfs, ptrace
 from forkcheck.model.history import NOBODY, Named, Outcome, Remark
-from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.starter import Listener
+from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.target import Listener
 from forkcheck.supervisor.tracking import Thread
 
 WRITES = ("write", "writev", "pwrite64", "pwritev", "pwritev2")
 
 
-class Testimony:
-    def __init__(self, scene: Scene, listener: Listener) -> None:
-        self._scene = scene
+class CommandEvents:
+    def __init__(self, state: RunState, listener: Listener) -> None:
+        self._state = state
         self._listener = listener
-        self._file = os.fstat(scene.journal.descriptor)
+        self._file = os.fstat(state.journal.descriptor)
         self._writers: deque[Thread] = deque()
         self._lines: deque[tuple[bytes, Thread | None]] = deque()
         self._numbers: dict[str, int] = {}
@@ -38,47 +38,47 @@ class Testimony:
         return bool(self._writers) and self._writers[0] is thread
 
     def drain(self) -> None:
-        scene = self._scene
+        state = self._state
         writer = self._writers[0] if self._writers else None
         # Its next stop, which is the end of its write, has been collected by now, and is handled after this.
-        turn_is_over = writer and (writer.tid in scene.tracer.stopped or writer.tid not in scene.tracer.threads)
-        self._lines.extend((line, writer) for line in scene.journal.new_lines())
+        turn_is_over = writer and (writer.tid in state.tracer.stopped or writer.tid not in state.tracer.threads)
+        self._lines.extend((line, writer) for line in state.journal.new_lines())
         # A daemon's first lines wait until its processes are known.
-        while self._lines and scene.tree.nodes:
+        while self._lines and state.tree.nodes:
             self._take(*self._lines.popleft())
         if turn_is_over:
             self._writers.popleft()
             if self._writers:
-                scene.tracer.release(self._writers[0])
+                state.tracer.release(self._writers[0])
 
     def _take(self, line: bytes, thread: Thread | None) -> None:
-        scene, history = self._scene, self._scene.history
+        state, history = self._state, self._state.history
         kind, name = [*line.decode("utf-8-sig", errors="replace").split(maxsplit=1), "", ""][:2]
         kind, name, process = kind.lower(), name.strip(), thread.process_number if thread else NOBODY
         if kind == "role" and name:
-            scene.record(Named(scene.now, process, name.lower()))
+            state.record(Named(state.now, process, name.lower()))
         elif kind in ("produced", "started", "done", "failed") and name:
             if (task := self._numbers.setdefault(name, len(history.names))) == len(history.names):
                 history.names.append(name)
             self._take_task(kind, task, process, thread)
         elif kind and not self._puzzled:
             self._puzzled = True
-            scene.record(Remark(scene.now, NOBODY, f"{kind} {name}"[:200]))
-        scene.progressed()
+            state.record(Remark(state.now, NOBODY, f"{kind} {name}"[:200]))
+        state.progressed()
 
     def _take_task(self, kind: str, task: int, process: int, thread: Thread | None) -> None:
-        scene = self._scene
+        state = self._state
         if kind == "produced":
-            scene.history.produced.add(task, 0, scene.now)
+            state.history.produced.add(task, 0, state.now)
             return
         # A program may report only the end of a task. One that it reports as failed may never have run.
         if kind == "started" or (kind == "done" and task not in self._unfinished):
             self._unfinished.add(task)
-            scene.task_started(task, process, scene.now)
+            state.task_started(task, process, state.now)
             self._listener.on_task("task-start", task, thread)
         if kind != "started":
             if task in self._unfinished:
                 self._unfinished.remove(task)
-                scene.task_ended(task, process, scene.now)
+                state.task_ended(task, process, state.now)
                 self._listener.on_task("task-end", task, thread)
-            scene.history.outcomes.add(task, Outcome.VALUE if kind == "done" else Outcome.RAISED, scene.now)
+            state.history.outcomes.add(task, Outcome.VALUE if kind == "done" else Outcome.RAISED, state.now)

@@ -16,9 +16,9 @@ from typing import Any
 import psutil
 import pytest
 
+from forkcheck.pytest_support import lineage
+from forkcheck.pytest_support.holders import pids_held
 from forkcheck.report.text import printable
-from forkcheck.testing import lineage
-from forkcheck.testing.holders import pids_held
 
 _GRACE_SECONDS = 2
 """For a process that has been told to end, on a busy machine."""

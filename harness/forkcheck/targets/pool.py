@@ -15,13 +15,13 @@ from forkcheck.driver.journal import SEEN, UNTRACED
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
-from forkcheck.supervisor import litter
-from forkcheck.supervisor.intake import Intake
+from forkcheck.supervisor import leftovers
 from forkcheck.supervisor.journal import Output
-from forkcheck.supervisor.protocol import Target
-from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.starter import Listener, Marks, Starter
+from forkcheck.supervisor.protocol import TargetSpec
+from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.target import Listener, Marks, Target
 from forkcheck.supervisor.tracking import Process, Tracker
+from forkcheck.targets.driver_events import DriverEvents
 
 _IMPORT_SECONDS = 120
 _LENT_PACKAGES = ("forkpool", "cloudpickle")
@@ -35,25 +35,25 @@ serve(setup["pool"], int(sys.argv[1]))
 """
 
 
-class Template(Starter):
-    def __init__(self, tracer: Tracker, target: Target, still_wanted: Callable[[], None]) -> None:
-        super().__init__(target.scratch, still_wanted)
+class Pool(Target):
+    def __init__(self, tracer: Tracker, spec: TargetSpec, still_wanted: Callable[[], None]) -> None:
+        super().__init__(spec.scratch, still_wanted)
         self._tracer = tracer
-        self._target = target
+        self._spec = spec
         self._output = Output()
         answers, writing_end = os.pipe()
         try:
             self._child = subprocess.Popen(
-                [target.python, "-c", _BOOT, str(writing_end)],
+                [spec.python, "-c", _BOOT, str(writing_end)],
                 stdin=subprocess.PIPE,
                 stdout=self._output.descriptor,
                 stderr=subprocess.STDOUT,
                 pass_fds=[writing_end],
-                env=os.environ | {"TMPDIR": target.scratch},
+                env=os.environ | {"TMPDIR": spec.scratch},
                 start_new_session=True,
             )
         except OSError as error:
-            raise UsageError(f"cannot run the interpreter {target.python}: {error.strerror}") from None
+            raise UsageError(f"cannot run the interpreter {spec.python}: {error.strerror}") from None
         # Popen must not wait for it, as that would take a stop or the exit from the tracker.
         self._child.returncode = 0
         os.close(writing_end)
@@ -62,28 +62,28 @@ class Template(Starter):
         except PermissionError:
             # A zombie cannot be seized.
             raise self._ended_early() from None
-        first, last = ([], []) if target.python == sys.executable else _lend_packages(Path(target.scratch))
-        self._send({"pool": target.pool, "first": first + target.path, "last": last})
+        first, last = ([], []) if spec.python == sys.executable else _lend_packages(Path(spec.scratch))
+        self._send({"pool": spec.pool, "first": first + spec.path, "last": last})
         self.subject = self._await_subject(answers)
-        self._lasting_files = set(os.listdir(target.scratch))
+        self._lasting_files = set(os.listdir(spec.scratch))
 
-    def start(self, scene: Scene, listener: Listener, marks: Marks) -> None:
-        self._scene, self._listener, self._intake = scene, listener, Intake(scene, listener)
+    def start(self, state: RunState, listener: Listener, marks: Marks) -> None:
+        self._state, self._listener, self._events = state, listener, DriverEvents(state, listener)
         self._seen: set[int] = set()
-        plan = scene.plan
+        plan = state.plan
         if not self._tracer.exact:
-            os.write(scene.journal.descriptor, UNTRACED)
+            os.write(state.journal.descriptor, UNTRACED)
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
-        job = {"plan": plan, "marks": marks, "pool": self._target.pool, "interruptible": interruptible}
-        self._send(job | {"events": scene.journal.path, "output": scene.output.path})
+        job = {"plan": plan, "marks": marks, "pool": self._spec.pool, "interruptible": interruptible}
+        self._send(job | {"events": state.journal.path, "output": state.output.path})
 
     def born(self, process: Process) -> None:
         # What the pool's import started may fork before there is an owner.
-        if self._scene.tree.nodes or process.parent is self._process:
+        if self._state.tree.nodes or process.parent is self._process:
             self._listener.admit(process)
 
     def drain(self) -> None:
-        self._intake.drain()
+        self._events.drain()
 
     def advance(self) -> None:
         if self._process.dead:
@@ -91,11 +91,11 @@ class Template(Starter):
         if not self._tracer.exact:
             for tid in self._tracer.threads.keys() - self._seen:
                 self._seen.add(tid)
-                self._scene.journal.open_gate(SEEN + tid)
+                self._state.journal.open_gate(SEEN + tid)
 
     def finish(self) -> None:
-        self._scene.segments.remove()
-        litter.empty(Path(self.scratch), self._lasting_files)
+        self._state.segments.remove()
+        leftovers.empty(Path(self.scratch), self._lasting_files)
 
     def _send(self, message: object) -> None:
         assert self._child.stdin
@@ -109,25 +109,25 @@ class Template(Starter):
                 self._tracer.poll(0.001)
 
     def _await_subject(self, answers: int) -> Subject:
-        target, deadline = self._target, time.monotonic() + _IMPORT_SECONDS
+        spec, deadline = self._spec, time.monotonic() + _IMPORT_SECONDS
         with open(answers, "rb") as pipe:
             while not select.select([pipe], [], [], 0)[0]:
                 self._tracer.poll(0.002)
                 self.still_wanted()
                 if time.monotonic() > deadline:
-                    raise UsageError(f"importing pool {target.pool} takes more than {_IMPORT_SECONDS} s")
+                    raise UsageError(f"importing pool {spec.pool} takes more than {_IMPORT_SECONDS} s")
             line = pipe.readline()
         if not line:
             raise self._ended_early()
         answer = msgspec.json.decode(line)
         if "error" in answer:
             raise UsageError(answer["error"])
-        return codec.convert(answer, Subject, f"the adapter of pool {target.pool}")
+        return codec.convert(answer, Subject, f"the adapter of pool {spec.pool}")
 
     def _ended_early(self) -> UsageError:
-        target = self._target
+        spec = self._spec
         last_words = "".join(f": {words}" for words in self._output.text().strip().splitlines()[-1:])
-        return UsageError(f"{target.python} ended while loading pool {target.pool} (it needs Python 3.9+){last_words}")
+        return UsageError(f"{spec.python} ended while loading pool {spec.pool} (it needs Python 3.9+){last_words}")
 
 
 def _lend_packages(root: Path) -> tuple[list[str], list[str]]:

@@ -1,4 +1,4 @@
-"""What starts a run's owner: the template of a pool, or the conductor of a watched program."""
+"""What the supervisor asks of the thing under test. `forkcheck.targets` has the kinds."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 from forkcheck.model.contract import Subject
 from forkcheck.model.history import Event
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Process, Thread
 
 Marks = list[tuple[str, int]] | None
@@ -21,7 +21,7 @@ class Listener(Protocol):
     def on_task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None: ...
 
 
-class Starter(ABC):
+class Target(ABC):
     subject: Subject
 
     def __init__(self, scratch: str, still_wanted: Callable[[], None]) -> None:
@@ -30,7 +30,7 @@ class Starter(ABC):
         """Raises when nobody waits for the supervisor any more."""
 
     @abstractmethod
-    def start(self, scene: Scene, listener: Listener, marks: Marks) -> None: ...
+    def start(self, state: RunState, listener: Listener, marks: Marks) -> None: ...
 
     @abstractmethod
     def born(self, process: Process) -> None:

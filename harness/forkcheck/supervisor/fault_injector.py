@@ -13,7 +13,7 @@ from forkcheck.kernel import procfs, ptrace
 from forkcheck.model.faults import HARMLESS, Fail, Fault, Hold, Signal, Stillbirth, Storm
 from forkcheck.model.history import OWNER, Ceased, Fired
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
-from forkcheck.supervisor.scene import Scene
+from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Process, Thread
 
 QUIET_NS = 250_000_000
@@ -27,10 +27,10 @@ Script = Iterator[int]
 """A fault in progress. It yields the nanoseconds to wait before it goes on."""
 
 
-class Saboteur:
-    def __init__(self, scene: Scene) -> None:
-        self._scene = scene
-        self._faults = scene.plan.faults
+class FaultInjector:
+    def __init__(self, state: RunState) -> None:
+        self._state = state
+        self._faults = state.plan.faults
         self._unanchored: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
         self._countdowns: dict[int, Countdown] = {}
         self._scripts: dict[Script, int] = {}
@@ -42,10 +42,10 @@ class Saboteur:
     @property
     def anchors(self) -> list[tuple[str, int]]:
         """The events at which a thread must wait for the supervisor."""
-        return [self._event_of(fault, life) for life in range(self._scene.plan.lives) for fault in self._faults]
+        return [self._event_of(fault, life) for life in range(self._state.plan.lives) for fault in self._faults]
 
     def _event_of(self, fault: Fault, life: int) -> tuple[str, int]:
-        anchor, firsts = fault.anchor, self._scene.plan.first_tasks
+        anchor, firsts = fault.anchor, self._state.plan.first_tasks
         task = life * firsts[-1] + firsts[anchor.step] + anchor.index
         return anchor.event, task if anchor.event.startswith("task") else anchor.step
 
@@ -62,8 +62,8 @@ class Saboteur:
         """Each life of the pool gets all the faults, with processes and threads counted from its start."""
         self._life += 1
         self._faults = tuple(
-            _renumbered(fault, len(self._scene.tree.nodes) - 1, owner.threads_born - 1)
-            for fault in self._scene.plan.faults
+            _renumbered(fault, len(self._state.tree.nodes) - 1, owner.threads_born - 1)
+            for fault in self._state.plan.faults
         )
         self._arm()
 
@@ -78,7 +78,7 @@ class Saboteur:
 
     @property
     def seconds_to_next(self) -> float:
-        return (min(self._scripts.values()) - self._scene.now) / 1e9 if self._scripts else math.inf
+        return (min(self._scripts.values()) - self._state.now) / 1e9 if self._scripts else math.inf
 
     def anchored(self, event: str, number: int, thread: Thread | None) -> None:
         for index in self._unanchored.pop((event, number), ()):
@@ -101,25 +101,25 @@ class Saboteur:
                 self._begin(index, thread)
 
     def born(self, number: int, process: Process) -> None:
-        if self._stillbirth is not None and self._scene.tree.nodes[number].role == "worker":
+        if self._stillbirth is not None and self._state.tree.nodes[number].role == "worker":
             self._strike(self._stillbirth, [process], signal.SIGKILL)
 
     def lapse(self) -> None:
         """Disarm the faults of the steps so far."""
-        late = {index for index in self._unfired if self._faults[index].anchor.step <= self._scene.step}
+        late = {index for index in self._unfired if self._faults[index].anchor.step <= self._state.step}
         self._unfired -= late
         for index in late:
             self._countdowns.pop(index, None)
 
     def advance(self) -> None:
-        for script in [script for script, due in self._scripts.items() if due <= self._scene.now]:
+        for script in [script for script, due in self._scripts.items() if due <= self._state.now]:
             self._continue(script)
 
     def _continue(self, script: Script) -> None:
         if (wait := next(script, None)) is None:
             self._scripts.pop(script, None)
         else:
-            self._scripts[script] = self._scene.now + wait
+            self._scripts[script] = self._state.now + wait
 
     def _begin(self, index: int, thread: Thread) -> None:
         if index in self._unfired:
@@ -130,11 +130,11 @@ class Saboteur:
         fault = self._faults[index]
         if fault.delay_ms:
             yield fault.delay_ms * _MS
-            if self._scene.plan.program and not self._is_running():
+            if self._state.plan.program and not self._is_running():
                 return
         victims = self._victims(fault, thread.process)
         # A program may have short-lived workers, and none just now.
-        while not victims and self._scene.plan.program and not fault.point and self._is_running():
+        while not victims and self._state.plan.program and not fault.point and self._is_running():
             yield _MS
             victims = self._victims(fault, thread.process)
         if not victims and not isinstance(fault.action, Stillbirth):
@@ -148,7 +148,7 @@ class Saboteur:
         match fault.action:
             case Signal(signal=name) if name in HARMLESS and fault.target == "here":
                 self._strike(index, victims)
-                self._scene.tracer.signal_thread(thread, name.number)
+                self._state.tracer.signal_thread(thread, name.number)
             case Signal(signal=name):
                 self._strike(index, victims, name.number)
             case Fail(error=error):
@@ -159,77 +159,77 @@ class Saboteur:
                 self._strike(index, victims)
                 thread.held = True
                 yield duration_ms * _MS
-                self._scene.tracer.release(thread)
-                self._scene.record(Ceased(self._scene.now, index))
+                self._state.tracer.release(thread)
+                self._state.record(Ceased(self._state.now, index))
             case Storm() as storm:
                 yield from self._storm(index, storm, victims)
             case Stillbirth():
                 yield from self._stillbirths(index, victims)
 
     def _is_running(self) -> bool:
-        return not self._scene.step and bool(self._scene.alive("owner"))
+        return not self._state.step and bool(self._state.alive("owner"))
 
     def _strike(self, index: int, victims: list[Process], signal_number: int = 0) -> None:
-        scene = self._scene
-        scene.record(Fired(scene.now, index, [victim.number for victim in victims if victim.number is not None]))
+        state = self._state
+        state.record(Fired(state.now, index, [victim.number for victim in victims if victim.number is not None]))
         if signal_number == signal.SIGKILL and any(victim.number == OWNER for victim in victims):
             # A killed process may be gone before we can look at it again.
-            scene.note_segments()
+            state.note_segments()
         for victim in victims if signal_number else ():
             victim.send(signal_number)
             if signal_number == signal.SIGKILL:
-                scene.tracer.pronounce_dead(victim)
+                state.tracer.pronounce_dead(victim)
 
     def _storm(self, index: int, storm: Storm, victims: list[Process]) -> Script:
         self._strike(index, victims)
-        scene = self._scene
+        state = self._state
         numbers = [name.number for name in storm.signals]
         if stops := {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}.intersection(numbers):
             numbers.append(signal.SIGCONT)
         interval = int(1e9 / min(storm.rate, _MOST_SIGNALS_PER_SECOND / len(victims)))
-        due, end, sent = scene.now, scene.now + storm.duration_ms * _MS, 0
+        due, end, sent = state.now, state.now + storm.duration_ms * _MS, 0
         for turn, number in enumerate(cycle(numbers)):
             targets = [victim for victim in victims if not victim.dead]
-            if not targets or (turn >= len(numbers) and scene.now >= end):
+            if not targets or (turn >= len(numbers) and state.now >= end):
                 break
             for victim in targets:
                 victim.send(number)
             sent += len(targets)
-            due = max(due + interval, scene.now)
-            yield due - scene.now
+            due = max(due + interval, state.now)
+            yield due - state.now
         for victim in victims if stops else ():
             victim.send(signal.SIGCONT)
-        scene.record(Ceased(scene.now, index, sent))
+        state.record(Ceased(state.now, index, sent))
 
     def _stillbirths(self, index: int, victims: list[Process]) -> Script:
-        scene = self._scene
+        state = self._state
         self._strike(index, victims, signal.SIGKILL)
-        self._stillbirth, began = index, scene.now
-        while (wait := max(began, scene.last_birth) + QUIET_NS - scene.now) > 0:
+        self._stillbirth, began = index, state.now
+        while (wait := max(began, state.last_birth) + QUIET_NS - state.now) > 0:
             yield wait
         self._stillbirth = None
-        scene.record(Ceased(scene.now, index))
+        state.record(Ceased(state.now, index))
 
     def _victims(self, fault: Fault, here: Process) -> list[Process]:
-        scene = self._scene
+        state = self._state
         if fault.target == "here":
             # Birth order can differ between runs, and a fault meant for a worker must not strike a helper.
             fits = here.number is not None and (not fault.lethal or self._may_be(here.number, fault.site))
             return [here] if fits and not here.dead else []
         if fault.target == "owner":
-            return list(scene.alive("owner").values())
+            return list(state.alive("owner").values())
         if fault.target == "group":
-            stats = {process: procfs.stat_of(process.pid) for process in scene.present.values() if not process.dead}
-            return [process for process, stat in stats.items() if stat and stat.group == scene.tree.nodes[OWNER].pid]
-        workers = scene.alive("worker") if scene.ready else {}
-        busy = set(scene.running.values()) if fault.target == "idle-workers" else set()
+            stats = {process: procfs.stat_of(process.pid) for process in state.present.values() if not process.dead}
+            return [process for process, stat in stats.items() if stat and stat.group == state.tree.nodes[OWNER].pid]
+        workers = state.alive("worker") if state.ready else {}
+        busy = set(state.running.values()) if fault.target == "idle-workers" else set()
         chosen = [process for number, process in workers.items() if number not in busy]
         start = fault.slot % len(chosen) if chosen else 0
         return (chosen[start:] + chosen[:start])[: fault.count]
 
     def _may_be(self, number: int, role: str) -> bool:
         """A helper looks like a worker until it forks or executes its program."""
-        node = self._scene.tree.nodes[number]
+        node = self._state.tree.nodes[number]
         return node.role == role or (role == "helper" and node.role == "worker" and not node.ran_task)
 
 

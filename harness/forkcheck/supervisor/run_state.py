@@ -9,11 +9,11 @@ from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, History, Or
 from forkcheck.model.plan import Plan
 from forkcheck.model.tree import Tree
 from forkcheck.supervisor.journal import Journal, Output
-from forkcheck.supervisor.litter import Segments
+from forkcheck.supervisor.leftovers import Segments
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 
-class Scene:
+class RunState:
     def __init__(self, tracer: Tracker, plan: Plan, contract: Contract, scratch: str) -> None:
         self.tracer = tracer
         self.plan = plan

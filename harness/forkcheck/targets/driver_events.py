@@ -3,24 +3,24 @@
 import msgspec
 
 from forkcheck.model.history import NOBODY, Crashed, Event, Named
-from forkcheck.supervisor.scene import Scene
-from forkcheck.supervisor.starter import Listener
+from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.target import Listener
 from forkcheck.supervisor.tracking import Thread
 
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
-class Intake:
-    def __init__(self, scene: Scene, listener: Listener) -> None:
-        self._scene = scene
+class DriverEvents:
+    def __init__(self, state: RunState, listener: Listener) -> None:
+        self._state = state
         self._listener = listener
-        history = scene.history
+        history = state.history
         self._tables = {b"produced": history.produced, b"outcome": history.outcomes, b"cancel": history.cancels}
 
     def drain(self) -> None:
-        scene = self._scene
-        for line in scene.journal.new_lines():
-            scene.progressed()
+        state = self._state
+        for line in state.journal.new_lines():
+            state.progressed()
             try:
                 self._take(line)
             except (ValueError, OverflowError):
@@ -28,29 +28,29 @@ class Intake:
                 continue
 
     def _take(self, line: bytes) -> None:
-        scene = self._scene
+        state = self._state
         kind, subject, rest = line.split(b" ", 2)
         if kind == b"event":
-            self._take_event(_decode_event(rest), scene.tracer.threads.get(int(subject)))
+            self._take_event(_decode_event(rest), state.tracer.threads.get(int(subject)))
             return
         value, at = map(int, rest.split())
-        task, at = int(subject), at - scene.origin
+        task, at = int(subject), at - state.origin
         if kind in self._tables:
             self._tables[kind].add(task, value, at)
             return
-        thread = scene.tracer.threads.get(value)
+        thread = state.tracer.threads.get(value)
         process = thread.process_number if thread else NOBODY
         if kind == b"started":
-            scene.ready = True
-            scene.task_started(task, process, at)
+            state.ready = True
+            state.task_started(task, process, at)
             self._listener.on_task("task-start", task, thread)
         elif kind == b"done":
-            scene.task_ended(task, process, at)
+            state.task_ended(task, process, at)
             self._listener.on_task("task-end", task, thread)
 
     def _take_event(self, event: Event, thread: Thread | None) -> None:
-        event.at -= self._scene.origin
+        event.at -= self._state.origin
         if isinstance(event, Crashed | Named):
             event.process = thread.process_number if thread else NOBODY
-        self._scene.record(event)
+        self._state.record(event)
         self._listener.on_event(event, thread)
