@@ -1,18 +1,14 @@
 """Keeps the fair clock, and decides when a run will never move again.
 
-A deadlock is proved when every thread sleeps with no timeout, no signal or timer is pending, nothing outside the run
-can wake one, and no thread has had a CPU from the previous tick until after all were inspected. A thread that could
-have woken another would have had one.
-Without a proof, a run has stalled when it has made no progress for the contract's patience, in fair time, and every
-timeout that was pending has run out.
+Without the proof of a deadlock, a run has stalled when it has made no progress for the contract's patience, in
+fair time, and every timeout that was pending has run out.
 """
 
 import math
-import os
 
 from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import OWNER, Cut, Orphans, Stall
-from forkcheck.model.plan import Flow
+from forkcheck.supervisor.deadlock import Prover, Schedules, sample
 from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.run_state import RunState
@@ -26,8 +22,6 @@ _LONGEST_TIMEOUT_SECONDS = 65
 _HASTY_TIMEOUT_SECONDS = 1.1
 _HASTY_SHARE = 0.1
 _STARVED_SECONDS = 120
-
-Schedules = dict[int, procfs.Schedule | None]
 
 
 class Watchdog:
@@ -48,9 +42,7 @@ class Watchdog:
         self._idle_ns = 0
         self._extension: float | None = None
         self._stop_noted = False
-        self._runs_users_code = state.plan.program or any(
-            isinstance(step, Flow) and step.job for step in state.plan.steps
-        )
+        self._prover = Prover(state)
         self._orphaned: float | None = None
 
     @property
@@ -83,43 +75,19 @@ class Watchdog:
         if self._injector.stifles or (moved and not timed):
             self._schedules = {}
             return
-        before, self._schedules = self._schedules, self._sample()
+        before, self._schedules = self._schedules, sample(state)
         if before:
             state.fair_seconds += (elapsed - _longest_wait_ns(before, self._schedules)) / 1e9
         self._zombies.report("grace")
         self._judge(frozen=not moved and before == self._schedules and self._is_frozen())
 
-    def _sample(self) -> Schedules:
-        return {thread.tid: procfs.schedule_of(thread.tid) for thread in self._state.threads()}
-
     def _is_frozen(self) -> bool:
-        state = self._state
-        return (
-            state.tracer.exact
-            and bool(self._schedules)
-            and all(schedule and schedule.turns for schedule in self._schedules.values())
-            and all(map(waits.sleeps_for_good, self._schedules))
-            and not self._may_be_woken()
-            and self._sample() == self._schedules
-            and not state.journal.has_unread
-        )
+        rest = self._prover.rest(self._schedules)
+        return rest is not None and rest.waker == "nothing" and not self._awaits_stop()
 
     @property
     def _is_stopping(self) -> bool:
         return bool(self._state.plan.program and self._state.step)
-
-    def _may_be_woken(self) -> bool:
-        """By a timer, or from outside the run."""
-        if self._awaits_stop():
-            return True
-        pids = [process.pid for process in self._state.present.values()]
-        targets = {target for pid in pids for target in procfs.descriptor_targets(pid)}
-        if waits.may_have_timer(pids, targets) or waits.have_outside_socket(targets):
-            return True
-        if not self._runs_users_code:
-            return False
-        ours = [target for target in procfs.descriptor_targets(os.getpid()) if target.startswith("pipe:")]
-        return waits.may_hear_from_outside(targets, ours)
 
     def _awaits_stop(self) -> bool:
         """An idle daemon is not hung: it waits for the signal to stop."""
