@@ -12,6 +12,7 @@ from typing import get_args
 
 import pytest
 
+from forkcheck.config import Campaign
 from forkcheck.driver.adapters._batching import MapAdapter
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject, Use
@@ -33,7 +34,6 @@ from forkcheck.model.plan import (
 from forkcheck.model.scenario import load_scenario
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.model.units import SignalName
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.plans import plans
 
 ROOT = Path(__file__).parents[1]

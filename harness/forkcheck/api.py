@@ -14,14 +14,14 @@ from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings, nearby, project_root
 from forkcheck.model.summary import Summary
+from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.text import render_failure
 from forkcheck.search import replay as replaying
 from forkcheck.search.naming import name_of
-from forkcheck.search.progress import Outcome, Progress
-from forkcheck.search.session import search
+from forkcheck.session import search
 
 if TYPE_CHECKING:
-    from forkcheck.search.keeping import Changes
+    from forkcheck.triage.keeping import Changes
 
 PathLike = str | os.PathLike[str]
 Pool = str | Callable[..., Any]
@@ -72,14 +72,14 @@ def experiment(name: PathLike | None = None, *, progress: Progress | None = None
 
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
     """Turn a finding's replay file into a regression file, and return its path."""
-    from forkcheck.search import keeping
+    from forkcheck.triage import keeping
 
     return keeping.keep(Path(finding), Path(to) if to else None)
 
 
 def accept(folder: PathLike, *, baseline: PathLike | None = None) -> "Changes":
     """Add the findings of a report to a baseline, and remove those that the report found fixed."""
-    from forkcheck.search import keeping
+    from forkcheck.triage import keeping
 
     return keeping.accept(Path(folder), Path(baseline) if baseline else None)
 

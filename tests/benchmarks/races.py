@@ -19,7 +19,7 @@ import races_baseline
 
 import forkcheck
 from forkcheck.model.summary import Finding, Summary
-from forkcheck.search.progress import Progress
+from forkcheck.report.progress import Progress
 
 SPECIMENS = Path(__file__).resolve().parents[1] / "specimens"
 _WITHIN_BASELINE = ("kill", "timing")

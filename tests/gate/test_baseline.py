@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 
 import forkcheck
+from forkcheck.config import Campaign
 from forkcheck.model import features
 from forkcheck.model.baseline import Entry
 from forkcheck.model.contract import Subject, Use
@@ -16,11 +17,10 @@ from forkcheck.model.scenario import load_scenario
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Breach, Result, Verdict
 from forkcheck.search.ablation import without
-from forkcheck.search.acceptance import Known
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.gate import Gate
 from forkcheck.search.plans import plans
-from forkcheck.search.refine import Failure
+from forkcheck.triage.baseline import Known
+from forkcheck.triage.minimize import Failure
 
 MIXED = """
 workers = 2

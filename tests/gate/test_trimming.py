@@ -1,5 +1,6 @@
 import forkcheck
-from forkcheck.search import gate, session
+from forkcheck import session
+from forkcheck.search import gate
 
 SLOW = """
 import time

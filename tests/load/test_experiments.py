@@ -12,7 +12,7 @@ from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import built_in, load_experiment
 from forkcheck.report import stored
-from forkcheck.search.progress import Progress
+from forkcheck.report.progress import Progress
 
 POOLS = """
 import time

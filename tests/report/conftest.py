@@ -8,7 +8,7 @@ from forkcheck.model.history import History, Outcome
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Submit
 from forkcheck.report.folder import Folder
 from forkcheck.report.story import finding_of
-from forkcheck.search.ledger import Ledger
+from forkcheck.report.totals import Totals
 
 MS = 1_000_000
 
@@ -56,19 +56,19 @@ def report(workdir):
     """Writes the report of these histories, as a search would."""
 
     def write(name, *histories, pool="some-pool", targets=(), **fields):
-        ledger, folder = Ledger("run", Subject(pool, "CPython 3"), 7, 0), Folder(name, pool, None)
+        totals, folder = Totals("run", Subject(pool, "CPython 3"), 7, 0), Folder(name, pool, None)
         folder.open()
         for each in histories:
             result = judge(each)
             result.history = codec.encode(each)
-            ledger.add("made-up", result)
+            totals.add("made-up", result)
             for invariant in result.findings:
-                ledger.summary.findings.append(finding_of(each.plan, invariant, result))
-                folder.save(ledger.summary.findings[-1], each.plan, {}, result.history)
-        summary = ledger.close(targets, [])
+                totals.summary.findings.append(finding_of(each.plan, invariant, result))
+                folder.save(totals.summary.findings[-1], each.plan, {}, result.history)
+        summary = totals.close(targets, [])
         for field, value in fields.items():
             setattr(summary, field, value)
-        folder.finish(summary, ledger.sample)
+        folder.finish(summary, totals.sample)
         return folder.path
 
     return write

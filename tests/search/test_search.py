@@ -12,6 +12,7 @@ from typing import get_args
 import pytest
 
 import forkcheck
+from forkcheck.config import Campaign
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.faults import AIMED
@@ -20,18 +21,17 @@ from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.model.summary import Replay
 from forkcheck.model.verdict import Breach, Result, Verdict
 from forkcheck.report.folder import Folder
+from forkcheck.report.progress import Progress
 from forkcheck.report.story import tell
-from forkcheck.search.campaign import Campaign
+from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
-from forkcheck.search.findings import Findings
-from forkcheck.search.ledger import Ledger
 from forkcheck.search.plans import plans
 from forkcheck.search.probe import target_of
-from forkcheck.search.progress import Progress
-from forkcheck.search.refine import Failure
 from forkcheck.search.shrink import shrink
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
+from forkcheck.triage.findings import Findings
+from forkcheck.triage.minimize import Failure
 
 USES = get_args(Use)
 
@@ -147,6 +147,6 @@ def test_a_hang_that_only_haste_found_is_no_finding(workdir):
     findings = Findings(Folder("out", "any", None))
     case = findings.add(failure("sigkill"))
     assert findings.add(failure("raise", hasty=True)) is None
-    engine = Engine([], Ledger("run", campaign.subject, 1, 0), findings, math.inf, 1)
+    engine = Engine([], Totals("run", campaign.subject, 1, 0), findings, math.inf, 1)
     assert engine._refine(SimpleNamespace(run=run), case) == []
     assert [case.finding.causes for case in findings.cases] == [["worker-death"]]

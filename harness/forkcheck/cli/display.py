@@ -14,9 +14,9 @@ from rich.text import Text
 
 from forkcheck.cli.endings import STATUSES, give_up
 from forkcheck.model.summary import Summary
+from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.story import counted
 from forkcheck.report.text import printable, render
-from forkcheck.search.progress import Outcome, Progress
 
 _STYLES = {
     r"(?m)^FAIL\b|(?<=  )fail(?=  )": "bold red",

@@ -16,9 +16,9 @@ from forkcheck.model.history import History, Outcome, Refused
 from forkcheck.model.results import SERIAL, Cell, Row, Spread, State
 from forkcheck.model.verdict import Result
 from forkcheck.report.folder import Folder
+from forkcheck.report.progress import Progress
 from forkcheck.report.story import finding_of
-from forkcheck.search.ledger import Ledger
-from forkcheck.search.progress import Progress
+from forkcheck.report.totals import Totals
 from forkcheck.supervisor.protocol import Order
 
 OVERHEAD_SECONDS = 0.15
@@ -44,13 +44,13 @@ class Bench:
     """A cell that hangs or fails is not repeated, and the time that it took is not charged to the others."""
 
     def __init__(
-        self, entrants: dict[str, Entrant], ledger: Ledger, folder: Folder, progress: Progress, deadline: float
+        self, entrants: dict[str, Entrant], totals: Totals, folder: Folder, progress: Progress, deadline: float
     ) -> None:
         self.entrants = entrants
         self.rows: dict[Cell, Row] = {}
         self.rounds_due = 1
         """So many rounds are finished even when the time has run out."""
-        self._ledger = ledger
+        self._totals = totals
         self._folder = folder
         self._progress = progress
         self._deadline = deadline
@@ -102,12 +102,12 @@ class Bench:
             row.measures = _spreads(row.repeats)
         if row.cell.pool != SERIAL:
             is_small = len(run.result.history) <= _LARGEST_SAMPLE_BYTES
-            self._ledger.add(row.cell.pool, run.result if is_small else replace(run.result, history=b""))
+            self._totals.add(row.cell.pool, run.result if is_small else replace(run.result, history=b""))
             self._note_findings(self.entrants[row.cell.pool], run)
-        self._progress.advanced(self._ledger.summary)
+        self._progress.advanced(self._totals.summary)
 
     def _note_findings(self, entrant: Entrant, run: Run) -> None:
-        summary, plan = self._ledger.summary, run.history.plan
+        summary, plan = self._totals.summary, run.history.plan
         subject = "" if entrant.subject.title == summary.subject.title else entrant.subject.title
         for name in run.result.findings:
             finding = replace(finding_of(plan, name, run.result), subject=subject)

@@ -28,10 +28,10 @@ from forkcheck.model.verdict import Invariant
 from forkcheck.report import stored, tables
 from forkcheck.report.folder import Folder
 from forkcheck.report.merge import joint_subject
+from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.story import counted
-from forkcheck.search.ledger import Ledger
+from forkcheck.report.totals import Totals
 from forkcheck.search.probe import import_folders
-from forkcheck.search.progress import Outcome, Progress
 
 _DEFAULT = "workers"
 _JOB_SECONDS = 120
@@ -71,10 +71,10 @@ def load(given: Request, progress: Progress) -> Outcome:
     with ExitStack() as exits:
         entrants, absences = enter(experiment, given, project, exits, insist=bool(given.pools))
         subject = joint_subject([entrant.subject for entrant in entrants.values()])
-        ledger = Ledger("load", subject, None, began)
+        totals = Totals("load", subject, None, began)
         folder = Folder(given.out or project.out, subject.pool, python, folders=import_folders())
         serial = {SERIAL: serial_entrant(python, exits)} if source else {}
-        bench = Bench(serial | entrants, ledger, folder, progress, began + experiment.time)
+        bench = Bench(serial | entrants, totals, folder, progress, began + experiment.time)
         bench.rounds_due = FEWEST_REPEATS if saved else 1
         method = Job(experiment, source, bench) if source else Timed(experiment, bench)
         method.prepare()
@@ -82,7 +82,7 @@ def load(given: Request, progress: Progress) -> Outcome:
         results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
         reasons = []
         try:
-            progress.started(ledger.summary, bench.seconds_left, None)
+            progress.started(totals.summary, bench.seconds_left, None)
             method.measure()
             results.recommendations = recommend(bench, method.finalists, method.trial_of)
         except KeyboardInterrupt:
@@ -90,11 +90,11 @@ def load(given: Request, progress: Progress) -> Outcome:
     results.rows = bench.ordered_rows()
     results.answers = answers(tables.leading(results.rows))
     results.notes = [*absences, *method.notes, _repeats(results), machine]
-    _close(ledger, results, reasons, saved, given.tolerance / 100)
+    _close(totals, results, reasons, saved, given.tolerance / 100)
     codec.write_json(folder.path / stored.RESULTS, results)
     codec.write_file(folder.path / stored.RESULTS_CSV, tables.as_csv(results).encode())
-    folder.finish(ledger.summary, ledger.sample)
-    return Outcome(ledger.summary, folder.path)
+    folder.finish(totals.summary, totals.sample)
+    return Outcome(totals.summary, folder.path)
 
 
 def _machine() -> str:
@@ -158,7 +158,7 @@ def _repeats(results: Results) -> str:
     return f"Figures are medians of {repeats} repeats; ± is half their range."
 
 
-def _close(ledger: Ledger, results: Results, reasons: list[str], saved: Results | None, tolerance: float) -> None:
+def _close(totals: Totals, results: Results, reasons: list[str], saved: Results | None, tolerance: float) -> None:
     if count := sum(row.state == "unfinished" for row in results.rows):
         reasons.append(f"a trial did not finish in {count} of the {counted(len(results.rows), 'cell')}")
     if raising := [
@@ -171,6 +171,6 @@ def _close(ledger: Ledger, results: Results, reasons: list[str], saved: Results 
         compared, slowdowns = compare(saved, results, tolerance)
         results.notes.append(f"{counted(compared, 'cell')} could be compared with the saved result.")
         reasons += [] if compared else [f"no cell has {FEWEST_REPEATS} repeats both here and in the saved result"]
-    summary = ledger.close(_TARGETS, reasons)
+    summary = totals.close(_TARGETS, reasons)
     if slowdowns:
         summary.verdict, summary.reasons = "fail", slowdowns

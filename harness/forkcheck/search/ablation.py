@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forkcheck.model import features
 from forkcheck.model.faults import Fault
 from forkcheck.model.plan import CRASHES, ENDLESS, Collect, Pause, Plan, Shutdown, Step, Submit, Task
-from forkcheck.search.refine import Failure
+from forkcheck.triage.minimize import Failure
 
 _NOTHING = Pause(0)
 """Stands in for a step, so that the faults keep their anchors."""

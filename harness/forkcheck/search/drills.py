@@ -11,9 +11,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model.faults import AIMED
 from forkcheck.model.units import Span
-from forkcheck.search.campaign import Campaign
 
 _MOST_WORKERS = 3
 _MOST_TASKS = 12

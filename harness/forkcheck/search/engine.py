@@ -9,14 +9,14 @@ from contextlib import ExitStack, suppress
 
 from forkcheck.model.summary import Summary
 from forkcheck.model.verdict import Result
+from forkcheck.report.totals import Totals
 from forkcheck.search.choices import Enough
-from forkcheck.search.findings import Case, Findings
 from forkcheck.search.idleness import Idleness
-from forkcheck.search.ledger import Ledger
-from forkcheck.search.refine import Failure, Refiner
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Dismissed, Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
+from forkcheck.triage.findings import Case, Findings
+from forkcheck.triage.minimize import Failure, Refiner
 
 _OVERTIME_SECONDS = 1
 """How long a run that is under way at the deadline may go on."""
@@ -31,7 +31,7 @@ class Engine:
     def __init__(
         self,
         sources: list[Drawn],
-        ledger: Ledger,
+        totals: Totals,
         findings: Findings,
         deadline: float,
         runs: int | None,
@@ -39,7 +39,7 @@ class Engine:
         refine: bool = True,
     ) -> None:
         self._sources = sources
-        self._ledger = ledger
+        self._totals = totals
         self._findings = findings
         self._deadline = deadline
         self._by_runs = runs is not None
@@ -68,8 +68,8 @@ class Engine:
                     for job in state.done:
                         job.result()
                     with self._changed:
-                        self._ledger.summary.findings = [case.finding for case in self._findings.cases]
-                        on_progress(self._ledger.summary)
+                        self._totals.summary.findings = [case.finding for case in self._findings.cases]
+                        on_progress(self._totals.summary)
                 for job in jobs:
                     job.result()
             finally:
@@ -90,7 +90,7 @@ class Engine:
                     self._under_way -= 1
                     self._changed.notify_all()
                     source.ended(trial, result)
-                    self._ledger.add(source.campaign.scenario.name, result)
+                    self._totals.add(source.campaign.scenario.name, result)
                     self._hasty |= any(breach.by_waiting for breach in result.breaches.values())
                     cases = self._open_cases(_failures(source, trial, result))
                     # To wait out a new hang takes seconds, and its source must not lose its turns by that.
@@ -126,7 +126,7 @@ class Engine:
         def run(*, hasty: bool) -> Result:
             deadline = min(self._deadline + _OVERTIME_SECONDS, latest_end(trial.plan))
             contract = source.campaign.contract
-            keep = trial.record or self._ledger.wants_sample(trial.plan)
+            keep = trial.record or self._totals.wants_sample(trial.plan)
             share = self._backlog_seconds if trial.plan.task_count >= _BACKLOG_TASKS else None
             order = Order(trial.plan, contract, deadline, hasty, trial.record, keep, share_seconds=share)
             return self._perform(supervisor, source, trial, order)
@@ -137,7 +137,7 @@ class Engine:
             waited = [failure for failure in _failures(source, trial, result) if failure.breach.by_waiting]
             unconfirmed = hasty and not all(map(self._findings.known, waited))
             if starved := result.doubt == "starved" and not result.breaches:
-                self._ledger.add(source.campaign.scenario.name, result)
+                self._totals.add(source.campaign.scenario.name, result)
         return run(hasty=False) if unconfirmed or starved else result
 
     def _perform(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:

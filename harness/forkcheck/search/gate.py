@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from forkcheck.model.plan import Plan, Submit
 from forkcheck.model.settings import Shard
 from forkcheck.model.verdict import Result
-from forkcheck.search.acceptance import Known, Run
+from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
-from forkcheck.search.findings import Case
-from forkcheck.search.ledger import Ledger
-from forkcheck.search.refine import Failure
-from forkcheck.search.sieve import Sieve
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
+from forkcheck.triage.baseline import Known, Run
+from forkcheck.triage.findings import Case
+from forkcheck.triage.minimize import Failure
+from forkcheck.triage.sieve import Sieve
 
 _TRIMMED_TASKS, _BACKLOG_SECONDS = 200, 5
 _THOROUGH_SECONDS = 30
@@ -25,9 +25,9 @@ _THOROUGH_SECONDS = 30
 
 class Gate(Engine):
     def __init__(
-        self, sources: list[Drawn], ledger: Ledger, sieve: Sieve, deadline: float, runs: int | None, shard: Shard | None
+        self, sources: list[Drawn], totals: Totals, sieve: Sieve, deadline: float, runs: int | None, shard: Shard | None
     ) -> None:
-        super().__init__(sources, ledger, sieve, deadline, runs)
+        super().__init__(sources, totals, sieve, deadline, runs)
         self._sieve = sieve
         self._shard = shard
         self.trims = False
@@ -59,7 +59,7 @@ class Gate(Engine):
             if result.doubt != "out of time" or result.breaches or time.monotonic() > self._deadline:
                 return result
             with self._changed:
-                self._ledger.add(source.campaign.scenario.name, result)
+                self._totals.add(source.campaign.scenario.name, result)
                 self._most_tasks = min(self._most_tasks, max(trial.plan.task_count // 4, _TRIMMED_TASKS / 2))
         return supervisor.run(replace(order, plan=trial.plan))
 

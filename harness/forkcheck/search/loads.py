@@ -4,10 +4,10 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model import features
 from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, PickleError, Reload, Resize, Step, Submit, Task
 from forkcheck.model.units import Span
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice
 
 _EDGES = [edge + offset for edge in (4096, 16384, 65536, 212992, 2**20) for offset in (-200, 0, 200)]

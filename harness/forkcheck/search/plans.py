@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model.faults import AIMED, ENDS_OWNER, Anchor, Fault, Storm
 from forkcheck.model.plan import (
     CRASHES,
@@ -24,7 +25,6 @@ from forkcheck.model.plan import (
 )
 from forkcheck.model.units import SignalName, Span
 from forkcheck.search.attacks import Attacks
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Dice, generate
 from forkcheck.search.drills import drill
 from forkcheck.search.loads import Loads, surplus

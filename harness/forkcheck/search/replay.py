@@ -14,10 +14,10 @@ from forkcheck.model.settings import Settings, project_root
 from forkcheck.model.summary import Finding, Rate, Replay
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.report.folder import Folder
+from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.story import finding_of
-from forkcheck.search.ledger import Ledger
+from forkcheck.report.totals import Totals
 from forkcheck.search.probe import import_folders, probe, target_of
-from forkcheck.search.progress import Outcome, Progress
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
 
@@ -53,23 +53,23 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         if plan.program:
             subject.pool = shlex.join(plan.program.arguments)
         folder.open()
-        ledger = Ledger("replay", subject, None, began)
+        totals = Totals("replay", subject, None, began)
         try:
-            progress.started(ledger.summary, math.inf, runs)
+            progress.started(totals.summary, math.inf, runs)
             for _ in range(most_runs):
                 if not given.runs and (failed or fair_runs == runs):
                     break
                 deadline = latest_end(plan)
-                result = supervisor.run(Order(plan, contract, deadline, keep=ledger.wants_sample(plan)))
-                ledger.add(path.stem, result)
+                result = supervisor.run(Order(plan, contract, deadline, keep=totals.wants_sample(plan)))
+                totals.add(path.stem, result)
                 fair_runs += clears(result, saved.invariant)
                 for name in result.findings:
                     failed.setdefault(name, (finding_of(plan, name, result), result))[0].replays.failed += 1
-                progress.advanced(ledger.summary)
+                progress.advanced(totals.summary)
         except KeyboardInterrupt:
             reasons.append("the replay was interrupted")
             progress.interrupted()
-    summary = ledger.summary
+    summary = totals.summary
     for finding, result in failed.values():
         finding.scenario, finding.runs, finding.replays.tried = path.stem, finding.replays.failed, summary.runs
         folder.save(finding, plan, overrides, result.history)
@@ -78,8 +78,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         reasons.append(f"no run went as planned: {', '.join(summary.doubts) or 'there was none'}")
     elif not given.runs and 0 < fair_runs < runs:
         reasons.append(f"only {fair_runs} of the {runs} runs that it takes to be sure went as planned")
-    ledger.close([] if fair_runs else [saved.invariant], reasons)
-    folder.finish(summary, ledger.sample)
+    totals.close([] if fair_runs else [saved.invariant], reasons)
+    folder.finish(summary, totals.sample)
     return Outcome(summary, folder.path)
 
 

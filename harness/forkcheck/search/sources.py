@@ -6,12 +6,12 @@ from copy import copy
 from dataclasses import dataclass
 from zlib import crc32
 
+from forkcheck.config import Campaign
 from forkcheck.model import codec
 from forkcheck.model.faults import AIMED
 from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Result
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.plans import plans
 from forkcheck.search.sweep import Shot, Sweep
 from forkcheck.search.workloads import workloads

@@ -9,12 +9,12 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model.faults import Fail, Fault, Hold, Phase, Signal
 from forkcheck.model.history import Executed, History
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Coverage
 from forkcheck.model.units import SignalName
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.points import Spot, spots_in
 
 _KILL, _TERM, _HANDLED = SignalName("SIGKILL"), SignalName("SIGTERM"), SignalName("SIGURG")

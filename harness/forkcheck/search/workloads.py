@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model.plan import (
     FEWEST_LIVES,
     Collect,
@@ -19,7 +20,6 @@ from forkcheck.model.plan import (
     Task,
 )
 from forkcheck.model.units import SignalName
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.loads import surplus
 
 _WORKERS = 2

@@ -18,6 +18,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from forkcheck.config import Campaign
 from forkcheck.model import codec
 from forkcheck.model.codec import Value
 from forkcheck.model.contract import Count
@@ -29,14 +30,13 @@ from forkcheck.model.scenario import Faults, PoolChoice, Scenario
 from forkcheck.model.summary import NO_FAULT
 from forkcheck.model.verdict import Invariant
 from forkcheck.report.folder import Folder
-from forkcheck.search.campaign import Campaign
+from forkcheck.report.progress import Outcome, Progress
+from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
-from forkcheck.search.findings import Findings
-from forkcheck.search.ledger import Ledger
-from forkcheck.search.progress import Outcome, Progress
 from forkcheck.search.sources import Drawn, Swept
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import TargetSpec
+from forkcheck.triage.findings import Findings
 from forkcheck.watching.faults import faulted, kinds_named
 
 _UNDECODED = re.compile("[\\ud800-\\udfff]")
@@ -92,18 +92,18 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
         campaign = Campaign.of(Scenario(name="watch", faults=Faults(aimed)), subject, [PoolChoice(contract=contract)])
         folder.open()
         source = _SweptProgram(campaign, seed, plan) if given.sweep else _Repeated(campaign, faulted(plan, kinds, seed))
-        ledger, findings = Ledger("watch", subject, seed if kinds or given.sweep else None, began), Findings(folder)
+        totals, findings = Totals("watch", subject, seed if kinds or given.sweep else None, began), Findings(folder)
         runs = given.runs or (None if given.sweep else 1)
         try:
             if once:
                 exits.enter_context(_stopping_on_interrupt(supervisors[0]))
             else:
-                progress.started(ledger.summary, math.inf, runs)
-            Engine([source], ledger, findings, math.inf, runs, refine=not once).search(supervisors, progress.advanced)
+                progress.started(totals.summary, math.inf, runs)
+            Engine([source], totals, findings, math.inf, runs, refine=not once).search(supervisors, progress.advanced)
         except KeyboardInterrupt:
             reasons.append("the watch was interrupted")
             progress.interrupted()
-    summary = ledger.summary
+    summary = totals.summary
     summary.findings = [case.finding for case in findings.cases]
     if isinstance(source, Swept):
         source.sweep.add_coverage(summary.coverage)
@@ -115,8 +115,8 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
     if limit.inconclusive and not (limit.passed or subject.sampled or summary.doubts):
         reasons.append("the pool seems to be under a wrapper: have that `exec` it, or count it in --helpers")
     targets: list[Invariant] = ["no-orphans", "max-workers"] if given.max_workers else ["no-orphans"]
-    ledger.close(targets, reasons)
-    folder.finish(summary, ledger.sample)
+    totals.close(targets, reasons)
+    folder.finish(summary, totals.sample)
     return Outcome(summary, folder.path)
 
 

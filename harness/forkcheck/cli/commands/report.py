@@ -14,8 +14,8 @@ def command(
 ) -> None:
     """Check and render stored reports again, and merge several into one. Nothing is run."""
     from forkcheck.cli.display import conclude
+    from forkcheck.report.progress import Outcome
     from forkcheck.report.review import review
     from forkcheck.report.tables import render
-    from forkcheck.search.progress import Outcome
 
     conclude(lambda progress: Outcome(*review(folders, out)), show=render)

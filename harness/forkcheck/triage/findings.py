@@ -12,7 +12,7 @@ from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.report.folder import Folder
 from forkcheck.report.story import finding_of
-from forkcheck.search.refine import Failure
+from forkcheck.triage.minimize import Failure
 
 _MOST_PER_HARM, _MOST_PER_SYMPTOM = 4, 24
 _STEADY_RATE, _MOST_RIVALS = 0.9, 3

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from forkcheck.config import Campaign
 from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Breach, Invariant, Result
-from forkcheck.search.campaign import Campaign
 from forkcheck.search.choices import Enough
 from forkcheck.search.shrink import shrink
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order

@@ -14,7 +14,7 @@ from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
 _SAMPLE_TASKS = 200
 
 
-class Ledger:
+class Totals:
     def __init__(self, command: str, subject: Subject, seed: int | None, began: float) -> None:
         system = os.uname()
         host = {

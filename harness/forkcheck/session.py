@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, get_args
 
+from forkcheck.config import Campaign
 from forkcheck.model import features
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
@@ -20,10 +21,9 @@ from forkcheck.model.settings import Settings, project_root
 from forkcheck.model.summary import NO_FAULT, Summary
 from forkcheck.model.units import Seconds
 from forkcheck.report.folder import Folder
-from forkcheck.search.campaign import Campaign
-from forkcheck.search.ledger import Ledger
+from forkcheck.report.progress import Outcome, Progress
+from forkcheck.report.totals import Totals
 from forkcheck.search.probe import import_folders, portable, probe, target_of
-from forkcheck.search.progress import Outcome, Progress
 from forkcheck.supervisor.client import Supervisor
 
 DEFAULT_SECONDS = 25
@@ -69,10 +69,10 @@ def search(
     with ExitStack() as exits:
         supervisors = [exits.enter_context(Supervisor(target)) for _ in range(min(jobs, runs or jobs))]
         # Hypothesis loads while the supervisors warm up.
-        from forkcheck.search.acceptance import known_of, retry_all
         from forkcheck.search.gate import Gate
-        from forkcheck.search.sieve import Sieve
         from forkcheck.search.sources import Swept, sources_of
+        from forkcheck.triage.baseline import known_of, retry_all
+        from forkcheck.triage.sieve import Sieve
 
         baseline = known_of(given.baseline or project.baseline, name)
         subject = supervisors[0].await_subject(deadline)
@@ -83,12 +83,12 @@ def search(
         _probe_all(supervisors[0], campaigns, deadline)
         folder.open()
         sources = [source for campaign in campaigns for source in sources_of(campaign, seed, endless=not sweep)]
-        ledger, findings = Ledger("sweep" if sweep else "run", subject, seed, began), Sieve(folder, baseline)
+        totals, findings = Totals("sweep" if sweep else "run", subject, seed, began), Sieve(folder, baseline)
         reasons = []
         try:
-            progress.started(ledger.summary, deadline - time.monotonic(), runs)
+            progress.started(totals.summary, deadline - time.monotonic(), runs)
             retry_all(baseline, supervisors[0].run, campaigns[0], deadline)
-            gate = Gate(sources, ledger, findings, deadline, runs, shard)
+            gate = Gate(sources, totals, findings, deadline, runs, shard)
             # A scenario that the user picked or wrote is run at its full size.
             is_stock = among or not (given.scenarios or project.scenarios)
             gate.trims = bool(runs and is_stock and built_in().keys() >= set(names))
@@ -96,9 +96,9 @@ def search(
         except KeyboardInterrupt:
             reasons.append("the search was interrupted")
             progress.interrupted()
-    summary = ledger.summary
+    summary = totals.summary
     summary.shards = [shard.plain()] if shard else []
-    findings.close(ledger)
+    findings.close(totals)
     summary.not_exercised = _not_exercised(summary, campaigns)
     for source in sources:
         if isinstance(source, Swept):
@@ -107,8 +107,8 @@ def search(
         reasons.append("the time ran out before any run had ended")
     if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
         reasons.append(NO_FAULT)
-    ledger.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
-    folder.finish(summary, ledger.sample)
+    totals.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
+    folder.finish(summary, totals.sample)
     return Outcome(summary, folder.path)
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.report.folder import Folder
 from forkcheck.report.story import finding_of
+from forkcheck.report.totals import Totals
 from forkcheck.search.ablation import traits
-from forkcheck.search.acceptance import Known
-from forkcheck.search.findings import Case, Findings
-from forkcheck.search.ledger import Ledger
-from forkcheck.search.refine import Failure
+from forkcheck.triage.baseline import Known
+from forkcheck.triage.findings import Case, Findings
+from forkcheck.triage.minimize import Failure
 
 
 class _Sighting(NamedTuple):
@@ -71,12 +71,12 @@ class Sieve(Findings):
         alike = filter(case.has_symptom, self._doubtful.values())
         return [failure for failure in alike if not self.known(failure)]
 
-    def close(self, ledger: Ledger) -> None:
+    def close(self, totals: Totals) -> None:
         for excuses in self._excuses.values():
             if excuses.counted:
                 breaches = excuses.result.breaches
                 followers = [name for name in breaches if breaches[name].follows_hang and "no-hang" in excuses.known]
-                ledger.accept(excuses.result, [*excuses.known, *followers])
+                totals.accept(excuses.result, [*excuses.known, *followers])
                 for known in excuses.known.values():
                     known.report.runs += 1
                     known.report.state = "present"
@@ -86,5 +86,5 @@ class Sieve(Findings):
             seen = {each.traits for each in alike if case.causes <= each.traits} | {traits(case.failure)}
             case.finding.sites = sorted(case.sites)
             case.finding.triggers = sorted(sorted(each) for each in seen if not any(less < each for less in seen))
-        ledger.summary.findings = [case.finding for case in self.cases]
-        ledger.summary.accepted = [known.report for known in self.baseline]
+        totals.summary.findings = [case.finding for case in self.cases]
+        totals.summary.accepted = [known.report for known in self.baseline]

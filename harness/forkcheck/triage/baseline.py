@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.model import codec, features
 from forkcheck.model.baseline import Baseline, Entry
 from forkcheck.model.contract import Contract
@@ -18,10 +19,9 @@ from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Accepted
 from forkcheck.model.verdict import Result
 from forkcheck.search.ablation import traits, without
-from forkcheck.search.campaign import Campaign
-from forkcheck.search.refine import Failure
 from forkcheck.search.replay import clears, runs_to_be_sure
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+from forkcheck.triage.minimize import Failure
 
 Run = Callable[[Order], Result]
 
