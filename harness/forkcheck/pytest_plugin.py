@@ -10,6 +10,7 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pluggy
 import pytest
 
 from forkcheck.model.runner import SCENARIO_ARGUMENT, Runner, T, runners
@@ -59,6 +60,10 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return SearchFile.from_parent(parent, path=file_path) if is_named_so or looks_like_ours(file_path) else None
 
 
+if not hasattr(pytest, "version_tuple"):
+    del pytest_collect_file  # Before pytest 7 it has other arguments, and would stop every run.
+
+
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if SCENARIO_ARGUMENT in metafunc.fixturenames:
         from forkcheck.pytest_support.files import parametrize
@@ -69,6 +74,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     if config.getoption("forkcheck_leaks") or any(item.get_closest_marker("forkcheck_leaks") for item in session.items):
+        if not hasattr(pluggy, "Result"):
+            raise pytest.UsageError("forkcheck's check for leaked processes needs pluggy 1.3 or later")
         from forkcheck.pytest_support.leaks import Leaks
 
         if not config.pluginmanager.has_plugin("forkcheck-leaks"):
@@ -111,14 +118,11 @@ class _Pytest(Runner):
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["forkcheck_neighbours"] = self._hosts[_host(node.gateway.spec)] or 1
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if self._searches:
-            self._searches.attach(report, call)
-        return report
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # The old style, which pluggy 1.0 knows too.
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+        outcome = yield
+        if self._searches and not outcome.excinfo:
+            self._searches.attach(outcome.get_result(), call)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

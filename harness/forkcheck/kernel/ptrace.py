@@ -1,4 +1,4 @@
-"""The few ptrace and prctl calls that the supervisor needs, on x86-64 and aarch64.
+"""The few ptrace calls that the supervisor needs, on x86-64 and aarch64.
 
 A seized process passes its tracer on to every thread and process that it creates. Each of them stops at its birth, at
 each fork, exec and exit, and before each signal is delivered. A tracee can be killed at any moment, even while it is
@@ -23,7 +23,6 @@ _TRACESYSGOOD, _EXITKILL = 1, 1 << 20
 _TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER)
 _NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
 _AT_ENTRY, _AT_EXIT, _AT_FILTER = 1, 2, 3
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 # Each is a register set, an offset in it and a struct format.
 if os.uname().machine == "aarch64":
@@ -34,8 +33,6 @@ else:
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 _libc.ptrace.restype = ctypes.c_long
-_libc.prctl.argtypes = [ctypes.c_int] + [ctypes.c_ulong] * 4
-_libc.syscall.argtypes = [ctypes.c_long] * 4
 
 
 class Entry(NamedTuple):
@@ -50,33 +47,6 @@ def _succeeded(result: int) -> bool:
     if (code := ctypes.get_errno()) != errno.ESRCH:
         raise OSError(code, os.strerror(code))
     return False
-
-
-def prctl(option: int, first: int, second: int = 0) -> None:
-    _succeeded(_libc.prctl(option, first, second, 0, 0))
-
-
-def become_subreaper() -> None:
-    prctl(_PR_SET_CHILD_SUBREAPER, 1)
-
-
-def signal_at_parents_death(signal: int) -> None:
-    prctl(_PR_SET_PDEATHSIG, signal)
-
-
-def is_allowed() -> bool:
-    """Yama, a container's filter or another tracer may deny it. Only a try can tell."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        os.close(writing)
-        os.read(reading, 1)
-        os._exit(0)
-    allowed = bool(_libc.ptrace(_SEIZE, child, 0, 0) != -1)
-    os.close(reading)
-    os.close(writing)
-    while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
-        resume(child)
-    return allowed
 
 
 def seize(pid: int) -> None:
@@ -98,10 +68,6 @@ def listen(tid: int) -> None:
 def interrupt(tid: int) -> None:
     """Make the thread's next blocking call return early, as a signal would."""
     _succeeded(_libc.ptrace(_INTERRUPT, tid, 0, 0))
-
-
-def signal_thread(pid: int, tid: int, signal: int) -> None:
-    _succeeded(_libc.syscall(syscalls.number("tgkill"), pid, tid, signal))
 
 
 def event_message(tid: int) -> int | None:

@@ -7,8 +7,9 @@ import ctypes
 import os
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from forkcheck.kernel import ptrace, syscalls
+from forkcheck.kernel import linux, syscalls
 
 TRACE = 0x7FF00000
 _ALLOW = 0x7FFF0000
@@ -17,17 +18,28 @@ _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _MODE_FILTER = 22, 38, 2
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
 
-def install(calls: Sequence[str], action: int) -> None:
-    count = len(calls)
-    program = [
-        (_LOAD, 0, 0, 4),
-        (_JUMP_IF_EQUAL, 0, count + 1, _ARCHITECTURES[os.uname().machine]),
-        (_LOAD, 0, 0, 0),
-        *((_JUMP_IF_EQUAL, count - position, 0, syscalls.number(call)) for position, call in enumerate(calls)),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, action),
-    ]
+class When(NamedTuple):
+    """A call, only where the low 32 bits of one of its arguments have one of these values."""
+
+    call: str
+    argument: int
+    values: Sequence[int]
+
+
+def install(calls: Sequence[str | When], action: int) -> None:
+    """Calls that this architecture lacks are left out."""
+    program = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, _ARCHITECTURES[os.uname().machine]), (_RETURN, 0, 0, _ALLOW)]
+    program.append((_LOAD, 0, 0, 0))
+    for call in calls:
+        name, body = call, [(_RETURN, 0, 0, action)]
+        if not isinstance(name, str):
+            name, argument, values = name
+            tests = [(_JUMP_IF_EQUAL, len(values) - position, 0, value) for position, value in enumerate(values)]
+            body = [(_LOAD, 0, 0, 16 + 8 * argument), *tests, (_RETURN, 0, 0, _ALLOW), *body]
+        if syscalls.exists(name):
+            program += [(_JUMP_IF_EQUAL, 0, len(body), syscalls.number(name)), *body]
+    program.append((_RETURN, 0, 0, _ALLOW))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
     header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
-    ptrace.prctl(_PR_SET_NO_NEW_PRIVS, 1)
-    ptrace.prctl(_PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(header))
+    linux.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
+    linux.call("prctl", _PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(header))

@@ -36,6 +36,13 @@ def number(call: str) -> int:
     return int(_TABLE.get(call))
 
 
+def exists(call: str) -> bool:
+    try:
+        return number(call) >= 0
+    except system_calls.NotSupportedSystemCall:
+        return False
+
+
 @functools.cache
 def name(call: int) -> str:
     try:

@@ -8,12 +8,14 @@ import fcntl
 import os
 from collections.abc import Iterator
 
+from forkcheck.kernel import linux
+
 
 class MemoryFile:
     """A file that other processes of this user open by `path`."""
 
     def __init__(self, name: str) -> None:
-        self.descriptor = os.memfd_create(f"forkcheck-{name}")
+        self.descriptor = linux.memfd_create(f"forkcheck-{name}")
         self.path = f"/proc/{os.getpid()}/fd/{self.descriptor}"
 
     @property

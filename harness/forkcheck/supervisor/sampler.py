@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from forkcheck.kernel import procfs
+from forkcheck.kernel import linux, procfs
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 _INTERVAL_SECONDS = 0.002
@@ -75,7 +75,7 @@ class Sampler(Tracker):
     def _discover(self, pid: int) -> Process | None:
         """The pidfd is opened first, so that what is then seen to be in our tree is what it refers to."""
         try:
-            pidfd = os.pidfd_open(pid)
+            pidfd = linux.pidfd_open(pid)
         except ProcessLookupError:
             return None
         stat = procfs.stat_of(pid)

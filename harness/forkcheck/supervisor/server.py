@@ -11,7 +11,6 @@ from contextlib import ExitStack, suppress
 from types import FrameType
 
 from forkcheck.invariants import judge
-from forkcheck.kernel import ptrace
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.supervisor.guard import go_on_under_guard
@@ -51,7 +50,7 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 4096)), hard))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if not (can_trace := ptrace.is_allowed()):
+    if not (can_trace := Tracer.is_possible()):
         go_on_under_guard()
     tracker = Tracer() if can_trace else Sampler()
     exits.callback(tracker.kill_all)

@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 
 from forkcheck.driver.journal import MARKER
-from forkcheck.kernel import procfs, ptrace
+from forkcheck.kernel import linux, procfs, ptrace, seccomp
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 _FORKS = (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE)
@@ -36,13 +36,36 @@ class Tracer(Tracker):
         super().__init__()
         self._unannounced: set[int] = set()
 
+    @staticmethod
+    def is_possible() -> bool:
+        """Yama, a container's filter or another tracer may deny it, and a kernel may lack a part. A try tells."""
+        gate, key = os.pipe()
+        if not (child := os.fork()):
+            try:
+                os.close(key)
+                seccomp.install(["getppid"], seccomp.TRACE)
+                os.read(gate, 1)
+                os.getppid()
+            finally:
+                os._exit(0)
+        os.close(gate)
+        with suppress(OSError):
+            ptrace.seize(child)
+        os.close(key)
+        calls = []
+        while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
+            with suppress(OSError):
+                calls.append(ptrace.current_syscall(child))
+            ptrace.resume(child)
+        return any(isinstance(call, ptrace.Entry) for call in calls)
+
     def follow(self, pid: int) -> Process:
         ptrace.seize(pid)
         return self._add(pid, Process(pid)).process
 
     def signal_thread(self, thread: Thread, signal_number: int) -> None:
         if thread.tid in self.threads:
-            ptrace.signal_thread(thread.process.pid, thread.tid, signal_number)
+            linux.signal_thread(thread.process.pid, thread.tid, signal_number)
 
     def poll(self, timeout: float) -> None:
         stops = _ready_stops()

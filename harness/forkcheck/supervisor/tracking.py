@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
-from forkcheck.kernel import procfs, ptrace
+from forkcheck.kernel import linux, procfs
 from forkcheck.model.faults import Family
 from forkcheck.model.history import NOBODY
 
@@ -33,7 +33,7 @@ class Process:
                 os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
                 os.kill(self.pid, signal_number)
             else:
-                signal.pidfd_send_signal(self.pidfd, signal_number)
+                linux.signal_process(self.pidfd, signal_number)
         except ChildProcessError:
             self.gone = True
         except (ProcessLookupError, PermissionError):
@@ -90,7 +90,7 @@ class Tracker(ABC):
         """The threads whose stops are being reported just now."""
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
-        ptrace.become_subreaper()
+        linux.become_subreaper()
 
     @abstractmethod
     def follow(self, pid: int) -> Process:
