@@ -85,7 +85,7 @@ def test_an_adapter_makes_its_pools_own_calls(replay, pool):
     steps = [*MAPS[: MAP_COUNTS[pool]], Submit(4, MIXED, callback="quick"), Collect(), *CALLS[pool]]
     summary = replay(pool, *steps, initializer="quick")
     assert {"exactly-once", "no-hang"} <= passed(summary)
-    assert set(summary["exercised"]) >= set().union(*map(features.of_step, steps))
+    assert set(summary["exercised"]) >= set().union(*(step.features for step in steps))
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def drawn(scenario, count, seed=1, **subject):
 
 
 def used(plan):
-    return features.of_setup(plan).union(*map(features.of_step, plan.steps))
+    return features.of(plan)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

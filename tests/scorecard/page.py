@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from catalogue import Card, Catalogue, Entry, Known, Subject
 
+from forkcheck.model.units import counted
 from forkcheck.model.verdict import INVARIANTS, Invariant
-from forkcheck.report.story import counted
 
 _INTRODUCTION = """\
 # Scorecard

@@ -14,8 +14,8 @@ from rich.text import Text
 
 from forkcheck.cli.endings import STATUSES, give_up
 from forkcheck.model.summary import Summary
+from forkcheck.model.units import counted
 from forkcheck.report.progress import Outcome, Progress
-from forkcheck.report.story import counted
 from forkcheck.report.text import printable, render
 
 _STYLES = {

@@ -66,6 +66,6 @@ def _doubt(history: History, fired: list[int]) -> Doubt:
 
 def _exercised(history: History, fired: list[int]) -> list[str]:
     plan = history.plan
-    used = features.of_setup(plan).union(*(features.of_step(plan.steps[call.step]) for call in history.all(Called)))
+    used = features.of_setup(plan).union(*(plan.steps[call.step].features for call in history.all(Called)))
     used |= {plan.faults[index].kind for index in fired} | {crash.kind for crash in history.all(Crashed)}
     return sorted(used)

@@ -6,7 +6,7 @@ from forkcheck.load import plans
 from forkcheck.load.bench import Bench, Run
 from forkcheck.load.plans import Trial
 from forkcheck.model.results import SERIAL, Cell, Recommendation, Row
-from forkcheck.report.story import counted
+from forkcheck.model.units import counted
 from forkcheck.report.tables import describe, grouped, number, varying
 
 CLOSE_ENOUGH = 1.05

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from forkcheck.load.advice import contenders, sound
 from forkcheck.model.results import SERIAL, Row
-from forkcheck.report.story import counted
+from forkcheck.model.units import counted
 from forkcheck.report.tables import describe, grouped, number, varying
 
 _KEEPS_UP = 0.95

@@ -18,7 +18,7 @@ from forkcheck.model.experiment import Experiment
 from forkcheck.model.history import Called, Remark
 from forkcheck.model.plan import Flow
 from forkcheck.model.results import SERIAL, Cell
-from forkcheck.report.story import counted
+from forkcheck.model.units import counted
 from forkcheck.report.tables import number
 from forkcheck.search.probe import target_of
 from forkcheck.supervisor.client import Supervisor

@@ -24,12 +24,12 @@ from forkcheck.model.experiment import Experiment, load_experiment
 from forkcheck.model.plan import Workers
 from forkcheck.model.results import SERIAL, Results
 from forkcheck.model.settings import Settings
+from forkcheck.model.units import counted
 from forkcheck.model.verdict import Invariant
 from forkcheck.report import stored, tables
 from forkcheck.report.folder import Folder
 from forkcheck.report.merge import joint_subject
 from forkcheck.report.progress import Outcome, Progress
-from forkcheck.report.story import counted
 from forkcheck.report.totals import Totals
 from forkcheck.search.probe import import_folders
 

@@ -6,7 +6,7 @@ from forkcheck.load.grid import cells_of
 from forkcheck.load.plans import Trial
 from forkcheck.model.experiment import Experiment
 from forkcheck.model.results import Cell
-from forkcheck.report.story import counted
+from forkcheck.model.units import counted
 from forkcheck.report.tables import number
 
 _LOAD_SHARE = 0.75

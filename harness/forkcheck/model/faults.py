@@ -1,6 +1,6 @@
-"""A fault: what is done, to whom, and at which moment of a run."""
+"""A fault, as it is stored: what is done, to whom, and at which moment. `forkcheck.faults` has the rest of each."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
@@ -15,15 +15,21 @@ Family = Literal[
     "read", "write", "poll", "lock", "sleep", "accept", "pipe", "close",
     "fork", "thread", "exec", "setup", "sigaction", "kill", "wait", "exit",
 ]  # fmt: skip
+Ending = Literal["term-owner", "kill-owner", "signal-owner", "signal-group"]
+Dooming = Literal["stillbirth"]
+Aimed = Literal["aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"]
 FaultKind = Literal[
-    "kill-busy", "kill-idle", "kill-several", "kill-all", "stillbirth",
-    "storm-workers", "storm-owner", "storm-group", "signal-workers", "signal-owner", "signal-group",
-    "term-owner", "kill-owner", "aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail",
+    "kill-busy", "kill-idle", "kill-several", "kill-all", Dooming,
+    "storm-workers", "storm-owner", "storm-group", "signal-workers", Ending, Aimed,
 ]  # fmt: skip
+Victims = Literal["here", "workers", "idle-workers", "owner", "group"]
 
-ENDS_OWNER = frozenset({"term-owner", "kill-owner", "signal-owner", "signal-group"})
-AIMED = frozenset({"aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"})
+ENDS_OWNER = frozenset(get_args(Ending))
+DOOMING = frozenset(get_args(Dooming))
+"""The kinds under which workers die as they start."""
+AIMED = frozenset(get_args(Aimed))
 
+KILL, TERM = SignalName("SIGKILL"), SignalName("SIGTERM")
 HARMLESS = frozenset({"SIGCHLD", "SIGWINCH", "SIGURG", "SIGSTOP", "SIGCONT"})
 """The signals that end no process, whatever handlers it has."""
 
@@ -94,7 +100,7 @@ class Fault(Value, frozen=True):
     anchor: Anchor
     point: Point | None = None
     delay_ms: Duration = 0
-    target: Literal["here", "workers", "idle-workers", "owner", "group"] = "here"
+    target: Victims = "here"
     slot: Count = 0
     count: Annotated[int, Meta(ge=1)] = 1
 
@@ -129,7 +135,7 @@ class Fault(Value, frozen=True):
             case Storm(signals=names):
                 return names
             case Stillbirth():
-                return (SignalName("SIGKILL"),)
+                return (KILL,)
         return ()
 
     @property

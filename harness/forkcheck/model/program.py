@@ -1,5 +1,6 @@
 """A command that is watched as it is, in place of a pool that the driver calls."""
 
+import shlex
 from typing import Annotated
 
 from msgspec import Meta
@@ -27,3 +28,9 @@ class Program(Value, frozen=True):
     setup: str | None = None
     teardown: str | None = None
     daemon: bool = False
+
+    def describe(self, plan: object, position: int) -> str:
+        """It stands in for both steps of its plan."""
+        if position == 0:
+            return f"run {shlex.join(self.arguments)}" + (", and follow its daemon" if self.daemon else "")
+        return f"after {self.time:g} s, send it {self.stop_signal}" if self.time else "exit"

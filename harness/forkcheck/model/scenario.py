@@ -10,7 +10,7 @@ from forkcheck.model import codec
 from forkcheck.model.codec import Value
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError, suggest
-from forkcheck.model.faults import ENDS_OWNER, HARMLESS, FaultKind
+from forkcheck.model.faults import DOOMING, ENDS_OWNER, HARMLESS, FaultKind
 from forkcheck.model.plan import FEWEST_LIVES, MAX_PAYLOAD, MAX_TASKS, MAX_WORKERS, Crash, Initializer, Poison, Work
 from forkcheck.model.units import Milliseconds, SignalName, Sizes, Span
 from forkcheck.model.verdict import INVARIANTS, Invariant
@@ -95,8 +95,8 @@ class Scenario(PoolChoice, frozen=True):
         kinds = set(self.faults.kinds)
         implied: dict[Invariant, bool] = {
             "parallel": not kinds and self.workers.high > 1,
-            "recovers": bool(kinds - ENDS_OWNER - {"stillbirth"}),
-            "no-respawn-storm": "stillbirth" in kinds,
+            "recovers": bool(kinds - ENDS_OWNER - DOOMING),
+            "no-respawn-storm": bool(kinds & DOOMING),
             "no-leaks": self.lives.high >= FEWEST_LIVES,
         }
         return set(self.targets) or {name for name in INVARIANTS if implied.get(name, True)}

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import zip_longest
 
+from forkcheck.faults import effect_of
 from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.no_hang import unanswered
 from forkcheck.model import history as events
-from forkcheck.model.faults import Fail, Fault, Hold, Storm
+from forkcheck.model.faults import Fault, Hold, Storm
 from forkcheck.model.history import NOBODY, OWNER, Outcome
 from forkcheck.model.plan import Exit, Step, Submit
 from forkcheck.report.bars import Bar, Kind
@@ -157,11 +158,4 @@ def _faults(facts: Facts) -> Placed:
 def _fault_name(fault: Fault) -> str:
     point = fault.point
     where = f" {point.side} {point.syscall} #{point.nth}" if point else ""
-    match fault.action:
-        case Storm():
-            return f"storm of {', '.join(fault.signals)}"
-        case Hold():
-            return f"held{where}"
-        case Fail(error=error):
-            return f"{error} from {point.syscall if point else 'a call'}"
-    return f"{fault.signals[0]}{where}"
+    return effect_of(fault).label() + where

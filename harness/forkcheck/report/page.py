@@ -12,6 +12,7 @@ from markupsafe import Markup
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.summary import Summary
+from forkcheck.model.units import counted
 from forkcheck.model.verdict import MEANINGS, Breach
 from forkcheck.report import charts, stored, story, tables, text
 from forkcheck.report.timeline import Timeline, timeline_of
@@ -66,7 +67,7 @@ def render(summary: Summary, folder: Path) -> str:
         text=text,
         tables=tables,
         charts=charts,
-        counted=story.counted,
+        counted=counted,
     )
 
 

@@ -9,9 +9,8 @@ from typing import Any
 
 from forkcheck.model.results import MEASURES, SERIAL, Cell, Results, Row
 from forkcheck.model.summary import Summary
-from forkcheck.model.units import size_text
+from forkcheck.model.units import counted, size_text
 from forkcheck.report import stored, text
-from forkcheck.report.story import counted
 
 _WIDTH = 110
 AXES = Cell.__struct_fields__

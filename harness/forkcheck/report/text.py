@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from forkcheck.model.summary import Finding, Summary, Tally
-from forkcheck.report.story import counted
+from forkcheck.model.units import counted
 
 _WIDTH = 110
 _UNSEEN = {"present": "still fails", "untried": "not seen", "fixed": "no longer fails"}

@@ -6,8 +6,18 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from forkcheck.model import features
-from forkcheck.model.faults import Fault
-from forkcheck.model.plan import CRASHES, ENDLESS, Collect, Pause, Plan, Shutdown, Step, Submit, Task
+from forkcheck.model.plan import (
+    CRASHES,
+    ENDLESS,
+    FAILING_INITIALIZERS,
+    Collect,
+    Pause,
+    Plan,
+    Shutdown,
+    Step,
+    Submit,
+    Task,
+)
 from forkcheck.triage.minimize import Failure
 
 _NOTHING = Pause(0)
@@ -16,11 +26,9 @@ _NOTHING = Pause(0)
 
 def traits(failure: Failure) -> frozenset[str]:
     """Its plan's causes, and the circumstances that are too common to tell findings apart, such as a large payload."""
-    plan = failure.plan
-    used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
     # Shrinking drops the shutdown wherever it can, so its absence says something only about orphans.
     endings = {"no-shutdown", "exception"} if failure.invariant == "no-orphans" else set()
-    return features.causes(plan) | (used & {"large-payload", *endings})
+    return features.of(failure.plan) - (features.ORDINARY - {"large-payload", *endings})
 
 
 def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> Plan:
@@ -30,9 +38,9 @@ def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> 
         for name, value in plan.options.items()
         if name in pinned_options or features.option(name, value) not in unwanted
     }
-    dooms = plan.initializer in ("raises", "dies")
+    dooms = plan.initializer in FAILING_INITIALIZERS
     initializer = "none" if "initializer" in unwanted or (dooms and "stillbirth" in unwanted) else plan.initializer
-    faults = tuple(fault for fault in plan.faults if unwanted.isdisjoint(_causes_of(fault)))
+    faults = tuple(fault for fault in plan.faults if unwanted.isdisjoint(features.of_fault(fault)))
     shutdowns = [position for position, step in enumerate(plan.steps) if isinstance(step, Shutdown)]
     repeated = shutdowns[1:] if "shutdown-twice" in unwanted else []
     # A task that never returns has to go with whatever ended it.
@@ -41,10 +49,6 @@ def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> 
         with suppress(ValueError):
             return Plan(plan.workers, steps, faults, options, initializer, plan.handlers, plan.lives)
     return plan
-
-
-def _causes_of(fault: Fault) -> set[str]:
-    return {features.harm(fault), *(["stillbirth"] if fault.kind == "stillbirth" else [])}
 
 
 def _step(step: Step, unwanted: Set[str]) -> Step:
@@ -60,7 +64,7 @@ def _step(step: Step, unwanted: Set[str]) -> Step:
             callback="none" if "callback" in unwanted else callback,
             timeout_ms=None if "task-timeout" in unwanted else step.timeout_ms,
         )
-    if unwanted.isdisjoint(features.of_step(step)):
+    if unwanted.isdisjoint(step.features):
         return step
     return type(step)() if isinstance(step, Collect | Shutdown) else _NOTHING
 

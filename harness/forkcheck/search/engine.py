@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 from forkcheck.model.summary import Summary
 from forkcheck.model.verdict import Result
 from forkcheck.report.totals import Totals
-from forkcheck.search.choices import Enough
 from forkcheck.search.idleness import Idleness
+from forkcheck.search.shrink import Enough
 from forkcheck.search.sources import Drawn, Trial
 from forkcheck.supervisor.client import Dismissed, Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from forkcheck.config import Campaign
 from forkcheck.model import features
+from forkcheck.model.dice import Dice
 from forkcheck.model.plan import MAX_WORKERS, Cancel, Collect, Pause, PickleError, Reload, Resize, Step, Submit, Task
 from forkcheck.model.units import Span
-from forkcheck.search.choices import Dice
 
 _EDGES = [edge + offset for edge in (4096, 16384, 65536, 212992, 2**20) for offset in (-200, 0, 200)]
 """Sizes about which pools change their ways: an atomic write, a joined header, a pipe, a socket's buffer."""

@@ -7,9 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkcheck.config import Campaign
-from forkcheck.model.faults import AIMED, ENDS_OWNER, Anchor, Fault, Storm
+from forkcheck.faults import faults_of
+from forkcheck.faults.interface import Draw
+from forkcheck.model.dice import Dice
+from forkcheck.model.faults import AIMED, DOOMING, ENDS_OWNER, Anchor, Fault, FaultKind, Storm
 from forkcheck.model.plan import (
     CRASHES,
+    FAILING_INITIALIZERS,
     Cancel,
     Collect,
     Exit,
@@ -24,12 +28,10 @@ from forkcheck.model.plan import (
     Task,
 )
 from forkcheck.model.units import SignalName, Span
-from forkcheck.search.attacks import Attacks
-from forkcheck.search.choices import Dice, generate
-from forkcheck.search.drills import drill
 from forkcheck.search.loads import Loads, surplus
+from forkcheck.search.moments import StepMoments
+from forkcheck.search.single_feature_plans import narrow
 
-_BATCH = 8
 _OPENING_PLANS = 24
 _UNHANDLED = {"SIGKILL", "SIGSTOP", "SIGCONT"}
 
@@ -39,45 +41,38 @@ def plans(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Iterator
 
     Plans `for_sweep` have no faults yet, but the steps that follow faults.
     """
-    drills, indexes = (drill(campaign, seed, number) for number in count()), count()
-
-    def build(dice: Dice) -> Plan:
-        is_drill = _is_drill(next(indexes)) and not for_sweep
-        return _Draft(dice, next(drills) if is_drill else campaign, for_sweep=for_sweep, is_drill=is_drill).plan()
-
-    for first in count(0, _BATCH):
-        yield from generate(build, [f"{seed}/{campaign.scenario.name}/{first + index}" for index in range(_BATCH)])
-
-
-def _is_drill(index: int) -> bool:
-    """Most of the first plans are drills, and one in three of the rest."""
-    return index % 4 != 3 if index < _OPENING_PLANS else index % 3 == 0
+    narrowed = (narrow(campaign, seed, number) for number in count())
+    for index in count():
+        # Most of the first plans have a single feature, and one in three of the rest.
+        is_narrow = not for_sweep and (index % 4 != 3 if index < _OPENING_PLANS else index % 3 == 0)
+        dice = Dice.seeded(f"{seed}/{campaign.scenario.name}/{index}")
+        yield _Draft(dice, next(narrowed) if is_narrow else campaign, for_sweep=for_sweep, is_narrow=is_narrow).plan()
 
 
 class _Draft:
-    def __init__(self, dice: Dice, campaign: Campaign, *, for_sweep: bool, is_drill: bool) -> None:
-        """A drill has every use and option of its campaign."""
+    def __init__(self, dice: Dice, campaign: Campaign, *, for_sweep: bool, is_narrow: bool) -> None:
+        """A narrow plan has every use and option of its campaign, which has few."""
         self._dice = dice
-        self._is_drill = is_drill
+        self._is_narrow = is_narrow
         self._campaign = campaign
         scenario = self._scenario = campaign.scenario
         self._workers = dice.scaled(scenario.workers, 2 if scenario.workers.high > 8 else 1)
         self._lives = dice.between(scenario.lives.low, scenario.lives.high)
         self._options = self._draw_options()
-        self._loads = Loads(dice, campaign, self._workers, self._options, insistent=is_drill)
+        self._loads = Loads(dice, campaign, self._workers, self._options, insistent=is_narrow)
         self._kinds = [] if for_sweep else self._draw_fault_kinds()
         self._faulted = for_sweep or bool(self._kinds)
         self._initializer: Any = dice.pick(scenario.load.initializers) if "initializer" in campaign.uses else "none"
-        if self._initializer in ("raises", "dies"):
+        if self._initializer in FAILING_INITIALIZERS:
             self._kinds, self._faulted = [], False
-        self._doomed = self._kinds == ["stillbirth"] or self._initializer in ("raises", "dies")
+        self._doomed = not DOOMING.isdisjoint(self._kinds) or self._initializer in FAILING_INITIALIZERS
 
     def _draw_options(self) -> dict[str, Any]:
         dice, campaign = self._dice, self._campaign
         options = {name: dice.pick(values) for name, values in campaign.options.items()}
         for name, values in campaign.varied_options.items():
             wider = options | {name: dice.pick(values)}
-            if (self._is_drill or dice.chance(30)) and campaign.allows(wider):
+            if (self._is_narrow or dice.chance(30)) and campaign.allows(wider):
                 options = wider
         return options
 
@@ -85,22 +80,21 @@ class _Draft:
         dice, ranges = self._dice, self._scenario.faults
         known = [kind for kind in ranges.kinds if kind not in AIMED]
         kinds = [dice.pick(known) for _ in range(dice.scaled(ranges.count))] if known else []
-        if "stillbirth" in kinds:
-            return ["stillbirth"]
+        if dooming := [kind for kind in kinds if kind in DOOMING]:
+            return dooming[:1]
         # With two, the owner could not tell its own KeyboardInterrupt from a worker's.
         stopping = [kind for kind in kinds if kind in ENDS_OWNER or kind == "signal-workers"]
         return [kind for kind in kinds if kind not in stopping] + stopping[:1]
 
     def plan(self) -> Plan:
         dice, loads, doomed = self._dice, self._loads, self._doomed
-        warm = self._kinds == ["stillbirth"] or (not doomed and dice.chance(30 if self._faulted else 60))
+        warm = self._faulted if doomed else dice.chance(30 if self._faulted else 60)
         batches = [loads.batch(count=dice.between(1, 3))] if doomed else self._batches()
         steps: list[Step] = [Open(), *([Meet()] if warm else [])]
         steps += [*batches, Settle()] if doomed else loads.steps(batches)
         if self._faulted or doomed:
             steps.append(loads.collect())
-        attacks = Attacks(dice, self._scenario.faults, self._workers, steps)
-        faults = [fault for kind in self._kinds if kind not in CRASHES for fault in attacks.draw(kind)]
+        faults = [fault for kind in self._kinds if kind not in CRASHES for fault in self._faults(kind, steps)]
         handlers = self._handlers(faults)
         if self._kinds in (["kill-owner"], ["term-owner"]) and "SIGTERM" not in handlers and dice.chance(30):
             faults = [replace(faults[0], phase="running", anchor=Anchor("task-start", len(steps)))]
@@ -118,6 +112,9 @@ class _Draft:
             handlers,
             self._lives,
         )
+
+    def _faults(self, kind: FaultKind, steps: list[Step]) -> list[Fault]:
+        return faults_of(Draw(kind, self._dice, self._scenario.faults, self._workers, StepMoments(self._dice, steps)))
 
     def _batches(self) -> list[Submit]:
         dice, loads = self._dice, self._loads
@@ -152,7 +149,7 @@ class _Draft:
     def _endless_kinds(self) -> list[str]:
         if "kill-stubborn" not in self._campaign.uses:
             return ["block"]
-        return ["stubborn"] if self._is_drill else ["block", "stubborn"]
+        return ["stubborn"] if self._is_narrow else ["block", "stubborn"]
 
     def _ending(self) -> list[Step]:
         dice, loads = self._dice, self._loads

@@ -47,7 +47,7 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     with Supervisor(target_of(pool, python, folders)) as supervisor:
         contract = codec.convert(supervisor.subject.contract | overrides, Contract, "contract")
         subject = probe(supervisor, contract, plan.workers, plan.options)
-        used = features.of_setup(plan).union(*map(features.of_step, plan.steps))
+        used = features.of(plan)
         if lacking := used.intersection(get_args(Use)).difference(subject.offers):
             raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
         if plan.program:

@@ -13,7 +13,7 @@ from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Result
 from forkcheck.search.plans import plans
-from forkcheck.search.sweep import Shot, Sweep
+from forkcheck.search.sweep import FaultTrial, Sweep
 from forkcheck.search.workloads import workloads
 
 _FIRST_RECORDINGS = 2
@@ -26,7 +26,7 @@ class Trial:
 
     plan: Plan
     record: bool = False
-    shot: Shot | None = None
+    shot: FaultTrial | None = None
     avoidable: bool = True
     lot: int | None = None
 
@@ -65,9 +65,9 @@ class Swept(Drawn):
             if self._recordings:
                 return None
             is_due = self._shots >= (_SHOTS_PER_FIXED_WORKLOAD if self._workloads else _SHOTS_PER_DRAWN_WORKLOAD)
-            if not self._workloads and (is_due or not self.sweep.has_shots):
+            if not self._workloads and (is_due or not self.sweep.has_trials):
                 self._workloads.extend(filter(None, [next(self._drawn, None)]))
-            if not (is_due and self._workloads) and (shot := self.sweep.next_shot()):
+            if not (is_due and self._workloads) and (shot := self.sweep.next_trial()):
                 self._shots += 1
                 return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off, lot=_lot(shot))
         if not self._workloads:
@@ -93,7 +93,7 @@ class Swept(Drawn):
                     self.sweep.learn(codec.decode(recorded.history, History))
 
 
-def _lot(shot: Shot) -> int:
+def _lot(shot: FaultTrial) -> int:
     """Each machine records its own points, so they are dealt by what they are, and not by their order."""
     plan, fault = shot.plan, shot.plan.faults[0]
     return crc32(codec.encode([plan.steps, plan.options, fault.anchor, fault.point]))

@@ -27,7 +27,7 @@ _LARGE_BYTES = 300_000
 
 
 def workloads(campaign: Campaign) -> list[Plan]:
-    """The first gets the earliest shot at each kind of point, so those that go on to check the damage come first."""
+    """The first is the first to try each kind of point, so those that go on to check the damage come first."""
     span = campaign.scenario.workers
     workers = min(max(_WORKERS, span.low), span.high)
     given = {name: values[0] for name, values in campaign.options.items()}

@@ -1,30 +1,19 @@
 """Fires a plan's faults, each at its moment, and ends every hold and stop that it begins."""
 
-import errno
 import math
-import signal
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import cycle
 
 from msgspec.structs import replace
 
-from forkcheck.kernel import procfs, ptrace
-from forkcheck.model.faults import HARMLESS, Fail, Fault, Hold, Signal, Stillbirth, Storm
-from forkcheck.model.history import OWNER, Ceased, Fired
+from forkcheck.faults import effect_of
+from forkcheck.faults.interface import MS, Script
+from forkcheck.kernel import procfs
+from forkcheck.model.faults import Fault
+from forkcheck.model.history import OWNER
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.strike import Strike
 from forkcheck.supervisor.tracking import Process, Thread
-
-QUIET_NS = 250_000_000
-"""A pool that has not forked for this long has stopped respawning, or backs off."""
-
-_MS = 1_000_000
-_MOST_SIGNALS_PER_SECOND = 20_000
-"""Over all victims. Each signal is a stop for the tracer to handle, and more would starve the pool."""
-
-Script = Iterator[int]
-"""A fault in progress. It yields the nanoseconds to wait before it goes on."""
 
 
 class FaultInjector:
@@ -35,8 +24,8 @@ class FaultInjector:
         self._countdowns: dict[int, Countdown] = {}
         self._scripts: dict[Script, int] = {}
         self._unfired: set[int] = set()
-        self._stillbirth: int | None = None
-        self._life = self._lasting = 0
+        self._strikes: list[Strike] = []
+        self._life = 0
         self._arm()
 
     @property
@@ -74,7 +63,7 @@ class FaultInjector:
     @property
     def stifles(self) -> bool:
         """Whether a storm or a hold is going on, during which the pool's time does not run."""
-        return self._lasting > 0
+        return bool(self._strikes)
 
     @property
     def seconds_to_next(self) -> float:
@@ -101,8 +90,8 @@ class FaultInjector:
                 self._begin(index, thread)
 
     def born(self, number: int, process: Process) -> None:
-        if self._stillbirth is not None and self._state.tree.nodes[number].role == "worker":
-            self._strike(self._stillbirth, [process], signal.SIGKILL)
+        for strike in self._strikes if self._state.tree.nodes[number].role == "worker" else ():
+            strike.born(process)
 
     def lapse(self) -> None:
         """Disarm the faults of the steps so far."""
@@ -127,88 +116,24 @@ class FaultInjector:
             self._continue(self._script(index, thread))
 
     def _script(self, index: int, thread: Thread) -> Script:
-        fault = self._faults[index]
+        state, fault = self._state, self._faults[index]
+        effect = effect_of(fault)
         if fault.delay_ms:
-            yield fault.delay_ms * _MS
-            if self._state.plan.program and not self._is_running():
+            yield fault.delay_ms * MS
+            if state.plan.open_ended and not self._is_running():
                 return
         victims = self._victims(fault, thread.process)
         # A program may have short-lived workers, and none just now.
-        while not victims and self._state.plan.program and not fault.point and self._is_running():
-            yield _MS
+        while not victims and state.plan.open_ended and not fault.point and self._is_running():
+            yield MS
             victims = self._victims(fault, thread.process)
-        if not victims and not isinstance(fault.action, Stillbirth):
-            return
-        self._lasting += 1
-        yield from self._act(index, thread, victims)
-        self._lasting -= 1
-
-    def _act(self, index: int, thread: Thread, victims: list[Process]) -> Script:
-        fault = self._faults[index]
-        match fault.action:
-            case Signal(signal=name) if name in HARMLESS and fault.target == "here":
-                self._strike(index, victims)
-                self._state.tracer.signal_thread(thread, name.number)
-            case Signal(signal=name):
-                self._strike(index, victims, name.number)
-            case Fail(error=error):
-                self._strike(index, victims)
-                ptrace.skip_syscall(thread.tid)
-                thread.forced_result = -getattr(errno, error)
-            case Hold(duration_ms=duration_ms):
-                self._strike(index, victims)
-                thread.held = True
-                yield duration_ms * _MS
-                self._state.tracer.release(thread)
-                self._state.record(Ceased(self._state.now, index))
-            case Storm() as storm:
-                yield from self._storm(index, storm, victims)
-            case Stillbirth():
-                yield from self._stillbirths(index, victims)
+        if victims or not effect.needs_victims:
+            self._strikes.append(strike := Strike(state, index, fault, thread, victims))
+            yield from effect.fire(strike)
+            self._strikes.remove(strike)
 
     def _is_running(self) -> bool:
         return not self._state.step and bool(self._state.alive("owner"))
-
-    def _strike(self, index: int, victims: list[Process], signal_number: int = 0) -> None:
-        state = self._state
-        state.record(Fired(state.now, index, [victim.number for victim in victims if victim.number is not None]))
-        if signal_number == signal.SIGKILL and any(victim.number == OWNER for victim in victims):
-            # A killed process may be gone before we can look at it again.
-            state.note_segments()
-        for victim in victims if signal_number else ():
-            victim.send(signal_number)
-            if signal_number == signal.SIGKILL:
-                state.tracer.pronounce_dead(victim)
-
-    def _storm(self, index: int, storm: Storm, victims: list[Process]) -> Script:
-        self._strike(index, victims)
-        state = self._state
-        numbers = [name.number for name in storm.signals]
-        if stops := {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}.intersection(numbers):
-            numbers.append(signal.SIGCONT)
-        interval = int(1e9 / min(storm.rate, _MOST_SIGNALS_PER_SECOND / len(victims)))
-        due, end, sent = state.now, state.now + storm.duration_ms * _MS, 0
-        for turn, number in enumerate(cycle(numbers)):
-            targets = [victim for victim in victims if not victim.dead]
-            if not targets or (turn >= len(numbers) and state.now >= end):
-                break
-            for victim in targets:
-                victim.send(number)
-            sent += len(targets)
-            due = max(due + interval, state.now)
-            yield due - state.now
-        for victim in victims if stops else ():
-            victim.send(signal.SIGCONT)
-        state.record(Ceased(state.now, index, sent))
-
-    def _stillbirths(self, index: int, victims: list[Process]) -> Script:
-        state = self._state
-        self._strike(index, victims, signal.SIGKILL)
-        self._stillbirth, began = index, state.now
-        while (wait := max(began, state.last_birth) + QUIET_NS - state.now) > 0:
-            yield wait
-        self._stillbirth = None
-        state.record(Ceased(state.now, index))
 
     def _victims(self, fault: Fault, here: Process) -> list[Process]:
         state = self._state

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+from forkcheck.faults.stillbirth import QUIET_NS
 from forkcheck.model.history import Census, Meeting, Parted, Refused, Waiting
 from forkcheck.supervisor.census import take_census
-from forkcheck.supervisor.fault_injector import QUIET_NS, FaultInjector
+from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.points import Recorder
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.zombies import Zombies

@@ -22,7 +22,7 @@ _FRAME = re.compile(r'File "(.*)", line \d+ in (.*)')
 def take_stacks(state: RunState) -> list[Stack]:
     threads = sorted(state.threads(), key=lambda thread: (thread.process.number or 0, thread.number))
     stacks = [Stack(thread.process.number or 0, thread.number, waits.wait_of(thread.tid).call) for thread in threads]
-    is_ours = state.tracer.exact and not state.plan.program
+    is_ours = state.tracer.exact and not state.plan.open_ended
     for thread, stack in zip(threads[:_MOST_STACKS] if is_ours else (), stacks, strict=False):
         stack.frames = _frames(state, thread)
     return stacks

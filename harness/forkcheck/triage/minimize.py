@@ -9,8 +9,7 @@ from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Breach, Invariant, Result
-from forkcheck.search.choices import Enough
-from forkcheck.search.shrink import shrink
+from forkcheck.search.shrink import Enough, shrink
 from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
 
 _REPLAYS, _FEWEST_REPLAYS = 20, 3

@@ -2,67 +2,58 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from forkcheck.model.faults import Actor, Anchor, Phase, Point, Role
+from forkcheck.faults.interface import FaultPoint
+from forkcheck.model.faults import Actor, Anchor, Phase, Point
 from forkcheck.model.history import History, Returned, Syscall
 from forkcheck.model.node import Node
-from forkcheck.model.plan import Exit, Open, Shutdown
+from forkcheck.model.plan import PIPE_BYTES, Exit, Open, Shutdown
 from forkcheck.model.tree import Tree
 
 _MOST_FROM_OWN_EVENT = 4
 _MOST_FROM_SHARED_EVENT = 10
 """Later calls of a family repeat the earlier ones, and their number varies from run to run."""
-_PIPE_BYTES = 65536
 _CARRYING = ("read", "write")
 
 
-class Spot(NamedTuple):
-    role: Role
-    phase: Phase
-    anchor: Anchor
-    point: Point
-    under_way: bool
-    """Whether a task has started by then."""
-    among_workers: bool
-    """Whether it is under way, and some worker is alive."""
-
-
-def spots_in(history: History) -> list[Spot]:
+def points_in(history: History) -> list[FaultPoint]:
     """Workers and tasks repeat each other, so only the first of a kind counts."""
     tree = Tree.of(history)
     segments: defaultdict[tuple[int, int, Anchor], list[Syscall]] = defaultdict(list)
     for call in history.all(Syscall):
         segments[call.process, call.thread, call.anchor].append(call)
     first_task = min(history.started.at.items, default=_ready(history))
-    spots: dict[object, Spot] = {}
+    points: dict[object, FaultPoint] = {}
     for calls in segments.values():
         node = tree.nodes[calls[0].process]
-        for spot in (
-            _spots(history, node, calls, first_task, tree.with_role("worker")) if node.role != "subprocess" else ()
+        for at in (
+            _points(history, node, calls, first_task, tree.with_role("worker")) if node.role != "subprocess" else ()
         ):
-            anchor, point = spot.anchor, spot.point
+            anchor, point = at.anchor, at.point
             who = (node.born > first_task) if node.role == "worker" else node.number
-            kind = (spot.role, spot.phase, who, calls[0].thread, anchor.event, anchor.step)
-            spots.setdefault((*kind, point.syscall, point.nth, point.side), spot)
-    return list(spots.values())
+            kind = (at.role, at.phase, who, calls[0].thread, anchor.event, anchor.step)
+            points.setdefault((*kind, point.syscall, point.nth, point.side), at)
+    return list(points.values())
 
 
-def _spots(history: History, node: Node, calls: list[Syscall], first_task: int, workers: list[Node]) -> Iterator[Spot]:
+def _points(
+    history: History, node: Node, calls: list[Syscall], first_task: int, workers: list[Node]
+) -> Iterator[FaultPoint]:
     for position, call in enumerate(calls):
-        is_drivers = node.role == "owner" and not call.thread and not call.own and not history.plan.program
+        is_drivers = node.role == "owner" and not call.thread and not call.own and not history.plan.open_ended
         if is_drivers or call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
             continue
         under_way = call.at > first_task
         among_workers = under_way and any(each.born < call.at < (each.died or history.end) for each in workers)
+        exposed = history.plan.workers if among_workers else 0
         actor = None if call.own else Actor(node.role, call.process, call.thread)
         phase = _phase(history, node, calls, position, first_task)
         point = Point(call.side, call.family, call.nth, actor)
-        yield Spot(node.role, phase, call.anchor, point, under_way, among_workers)
-        if call.family in _CARRYING and call.result > _PIPE_BYTES:
-            yield Spot(node.role, phase, call.anchor, replace(point, side="during"), under_way, among_workers)
+        yield FaultPoint(node.role, phase, call.anchor, point, under_way, exposed)
+        if call.family in _CARRYING and call.result > PIPE_BYTES:
+            yield FaultPoint(node.role, phase, call.anchor, replace(point, side="during"), under_way, exposed)
 
 
 def _phase(history: History, node: Node, calls: list[Syscall], position: int, first_task: int) -> Phase:
@@ -103,4 +94,4 @@ def _worker_phase(calls: list[Syscall], position: int) -> Phase:
 def _ready(history: History) -> int:
     """A program that reports no tasks is at work once it is ready."""
     opened = history.first(Returned)
-    return opened.at if opened and history.plan.program else history.end
+    return opened.at if opened and history.plan.open_ended else history.end

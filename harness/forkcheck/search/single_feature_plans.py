@@ -1,7 +1,7 @@
-"""Drills: small plans with one kind of task, one use and one fault.
+"""Narrows a campaign to small plans with one kind of task, one use and one fault.
 
-A slow pool gets few runs. Drills reach each feature within the first few, since they are dealt like cards and not drawn
-like dice. No other feature can hide what a drill finds, and it needs little shrinking.
+A slow pool gets few runs. These plans reach each feature within the first few, since they are dealt like cards and not
+drawn like dice. No other feature can hide what one finds, and it needs little shrinking.
 """
 
 import dataclasses
@@ -21,12 +21,12 @@ _NEEDS = {"chunks": ("map", "imap", "imap-unordered"), "kill-stubborn": ("shutdo
 """Uses that show only together with one of some others."""
 
 
-def drill(campaign: Campaign, seed: int, number: int) -> Campaign:
-    """The campaign, narrowed to the features of its `number`-th drill."""
+def narrow(campaign: Campaign, seed: int, number: int) -> Campaign:
+    """The campaign, narrowed to the features of its `number`-th such plan."""
     scenario, load, faults = campaign.scenario, campaign.scenario.load, campaign.scenario.faults
 
     def deal(name: str, cards: Iterable[Any], every: int = 1) -> tuple[Any, ...]:
-        """One card in `every` drills. The deck is shuffled anew only when it has run out."""
+        """One card in `every` plans. The deck is shuffled anew only when it has run out."""
         deck = list(dict.fromkeys(cards))
         if not deck or (number + 1) % every:
             return ()

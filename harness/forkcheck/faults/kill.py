@@ -1,0 +1,61 @@
+"""One signal, which as a rule kills."""
+
+from collections.abc import Iterator
+
+from forkcheck.faults.interface import BLOCKING, Aim, Draw, Effect, FaultPoint, Script, Strike
+from forkcheck.model.faults import HARMLESS, KILL, TERM, Fault, Signal
+from forkcheck.model.units import SignalName
+
+HANDLED = SignalName("SIGURG")
+"""The owner is given a handler for it, so that it interrupts a call."""
+
+
+def _busy(draw: Draw) -> list[Fault]:
+    kill, moment = Signal(draw.dice.pick(draw.ranges.kill_signals)), draw.moments.busy()
+    return [draw.fault(kill, moment, "here" if moment.anchor.event == "task-start" else "workers")]
+
+
+def _idle(draw: Draw) -> list[Fault]:
+    return [draw.fault(Signal(draw.dice.pick(draw.ranges.kill_signals)), draw.moments.idle(), "idle-workers")]
+
+
+def _many(draw: Draw, fewest: int) -> list[Fault]:
+    kill, moment = Signal(draw.dice.pick(draw.ranges.kill_signals)), draw.any_moment()
+    return [draw.fault(kill, moment, "workers", draw.dice.between(min(fewest, draw.workers), draw.workers))]
+
+
+class SignalEffect(Effect[Signal]):
+    drawn = {
+        "kill-busy": _busy,
+        "kill-idle": _idle,
+        "kill-several": lambda draw: _many(draw, 2),
+        "kill-all": lambda draw: _many(draw, draw.workers),
+        "term-owner": lambda draw: [draw.fault(Signal(TERM), draw.any_moment(), "owner")],
+        "kill-owner": lambda draw: [draw.fault(Signal(KILL), draw.any_moment(), "owner")],
+    }
+
+    @staticmethod
+    def aims_at(at: FaultPoint) -> Iterator[Aim]:
+        call, side = at.point.syscall, at.point.side
+        mid_message = call in ("read", "write") and at.phase in ("receiving", "replying")
+        cost = 2 if at.role != "worker" else -2 if mid_message else 0 if call in BLOCKING else 1
+        yield cost, (at.fault("aimed-kill", Signal(KILL)),)
+        if side == "during" or (side == "before" and call in BLOCKING):
+            yield (-1 if side == "during" else 1), (at.fault("aimed-signal", Signal(HANDLED)),)
+        if side == "before" and at.role == "worker":
+            yield 3, (at.fault("aimed-signal", Signal(TERM)),)
+
+    def describe(self, whom: str, moment: str) -> str:
+        return f"{self.action.signal} {whom} {moment}"
+
+    def label(self) -> str:
+        return self.action.signal
+
+    def fire(self, strike: Strike) -> Script:
+        name = self.action.signal
+        if name in HARMLESS and strike.fault.target == "here":
+            strike.begin()
+            strike.signal_thread(name.number)
+        else:
+            strike.begin(name.number)
+        yield from ()

@@ -1,0 +1,263 @@
+"""The calls that a plan makes on a pool. `search.loads` draws them, and `driver.owner` makes them."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from forkcheck.model.codec import Value
+from forkcheck.model.dice import MILLISECONDS, Dice
+from forkcheck.model.faults import Duration
+from forkcheck.model.plan.tasks import CRASHES, PIPE_BYTES, Task
+from forkcheck.model.units import counted
+
+if TYPE_CHECKING:
+    from forkcheck.model.plan.plan import Plan
+
+MAX_WORKERS = 256
+MAX_TASKS = 1_000_000
+
+Workers = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
+Positive = Annotated[int, Meta(ge=1, le=MAX_TASKS)]
+
+
+class Call(Value, frozen=True, tag_field="call", tag=str.lower):
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    @property
+    def features(self) -> set[str]:
+        """What it uses of a pool, under the names that scenarios and adapters give."""
+        return set()
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        """In the words of someone who uses a pool."""
+        raise NotImplementedError
+
+    def simplified(self, dice: Dice) -> Self:
+        """The largest choices leave it as it is."""
+        return dice.keep_or(self, type(self)())
+
+
+class Open(Call, frozen=True):
+    def describe(self, plan: "Plan", position: int) -> str:
+        ways = {"quick": "returns at once", "slow": "is slow", "raises": "raises", "dies": "calls os._exit()"}
+        settings = [f"{name}={value}" for name, value in plan.options.items()]
+        settings += [f"an initializer that {ways[plan.initializer]}"] if plan.initializer != "none" else []
+        return f"start {counted(plan.workers, 'worker')}" + (f" with {', '.join(settings)}" if settings else "")
+
+
+class Submit(Call, frozen=True):
+    """`count` tasks, taken in turn from `tasks`. A map is read to its end within the step."""
+
+    count: Positive = 1
+    tasks: Annotated[tuple[Task, ...], Meta(min_length=1)] = (Task(),)
+    via: Literal["submit", "map", "imap", "imap-unordered"] = "submit"
+    chunk: Positive | None = None
+    threads: Annotated[int, Meta(ge=1, le=64)] = 1
+    gap_ms: Duration = 0
+    callback: Literal["none", "quick", "slow", "raises"] = "none"
+    timeout_ms: Duration | None = None
+
+    @property
+    def kinds(self) -> set[str]:
+        return {task.kind for task in self.tasks[: self.count]}
+
+    @property
+    def features(self) -> set[str]:
+        used = {
+            self.via: self.via != "submit",
+            "chunks": self.chunk is not None,
+            "threads": self.threads > 1,
+            "callback": self.callback != "none",
+            "raising-callback": self.callback == "raises",
+            "task-timeout": self.timeout_ms is not None,
+            "kill-stubborn": "stubborn" in self.kinds,
+            "large-payload": any(max(task.argument_bytes, task.result_bytes) > PIPE_BYTES for task in self.tasks),
+        }
+        used |= {task.error: task.error != Task().error for task in self.tasks[: self.count]}
+        return {name for name, present in used.items() if present} | self.kinds - CRASHES - {"stubborn"}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        deeds = list(dict.fromkeys(task.describe() for task in self.tasks[: self.count]))
+        which = " that" if self.count == 1 else ", each of which" if len(deeds) == 1 else ", which in turn:"
+        manner = {
+            f"in chunks of {self.chunk}": self.chunk,
+            f"from {self.threads} threads": self.threads > 1,
+            f"{self.gap_ms} ms apart": self.gap_ms,
+            f"with a {self.callback.replace('raises', 'raising')} callback": self.callback != "none",
+            f"with a timeout of {self.timeout_ms} ms": self.timeout_ms is not None,
+        }
+        verb = "submit" if self.via == "submit" else f"{self.via.replace('-', '_')}() over"
+        what = f"{verb} {counted(self.count, 'task')}{which} {'; '.join(deeds)}"
+        return ", ".join([what, *(text for text, present in manner.items() if present)])
+
+    def simplified(self, dice: Dice) -> Self:
+        count = dice.at_most(self.count)
+        kept = [len(self.tasks) == 1 or dice.keep() for _ in self.tasks]
+        tasks = [task.simplified(dice) for task in self.tasks]
+        via, chunk = dice.keep_or(self.via, "submit"), dice.keep_or(self.chunk, None)
+        return replace(
+            self,
+            count=count,
+            tasks=tuple(task for task, keep in zip(tasks, kept, strict=True) if keep)[:count] or (Task(),),
+            via=via,
+            chunk=None if via == "submit" else chunk,
+            threads=dice.at_most(self.threads),
+            gap_ms=dice.keep_or(self.gap_ms, 0),
+            callback=dice.keep_or(self.callback, "none"),
+            timeout_ms=dice.keep_or(self.timeout_ms, None),
+        )
+
+
+class Flow(Submit, frozen=True):
+    """The tasks of a load experiment: `rate` a second whatever the pool does, or else at most `window` at a time.
+
+    None arrives after `duration_ms`. With `job` (file.py:function) and `inputs` (file.py:items), each task is the
+    user's function on `items` of the inputs, of which an evenly spread `sample` is used.
+    """
+
+    rate: Annotated[float, Meta(gt=0)] | None = None
+    window: Positive | None = None
+    job: str | None = None
+    inputs: str | None = None
+    duration_ms: Annotated[int, Meta(ge=1, le=3_600_000)] | None = None
+    items: Annotated[int, Meta(ge=1)] = 1
+    sample: Annotated[int, Meta(ge=1)] | None = None
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        what = f"tasks, each of which {self.tasks[0].describe()}"
+        if self.job:
+            what = f"{self.job} over {self.inputs}, {counted(self.items, 'input')} to a task"
+        pace = f"{self.rate:g} a second" if self.rate else f"{self.window or self.count} at a time"
+        return f"submit {what}, {pace}" + (f", for {self.duration_ms:,} ms" if self.duration_ms else "")
+
+    def simplified(self, dice: Dice) -> Self:
+        return self
+
+
+class Resize(Call, frozen=True):
+    workers: Workers
+
+    @property
+    def features(self) -> set[str]:
+        return {"resize"}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return f"resize to {counted(self.workers, 'worker')}"
+
+    def simplified(self, dice: Dice) -> Self:
+        return replace(self, workers=dice.at_most(self.workers))
+
+
+class Reload(Call, frozen=True):
+    """Ask `times` over, a millisecond apart, for a new set of workers. Each old set may overlap the new."""
+
+    times: Annotated[int, Meta(ge=1, le=100)] = 1
+
+    @property
+    def features(self) -> set[str]:
+        return {"reload"}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return "reload" + (f" {self.times} times, 1 ms apart" if self.times > 1 else "")
+
+    def simplified(self, dice: Dice) -> Self:
+        return replace(self, times=dice.at_most(self.times))
+
+
+class Pause(Call, frozen=True):
+    duration_ms: Duration
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return f"pause for {self.duration_ms} ms"
+
+    def simplified(self, dice: Dice) -> Self:
+        return replace(self, duration_ms=dice.at_most(self.duration_ms, MILLISECONDS[1:]))
+
+
+class Cancel(Call, frozen=True):
+    """Cancel every `stride`-th uncollected task, from the newest back. `running` stops those that have started too."""
+
+    stride: Positive = 1
+    running: bool = False
+
+    @property
+    def features(self) -> set[str]:
+        return {"stop" if self.running else "cancel"}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        which = "the tasks" if self.stride == 1 else f"one task in {self.stride}"
+        return f"{'stop' if self.running else 'cancel'} {which}, from the newest back"
+
+    def simplified(self, dice: Dice) -> Self:
+        return replace(self, stride=dice.keep_or(self.stride, 1))
+
+
+class Collect(Call, frozen=True):
+    """Take the outcome of every task so far."""
+
+    how: Literal["result", "result-timeout", "wait", "as-completed"] = "result"
+
+    @property
+    def features(self) -> set[str]:
+        return set() if self.how == "result" else {self.how}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return {
+            "result": "take the results",
+            "result-timeout": "take the results, at first with a timeout",
+            "wait": "wait() for the tasks",
+            "as-completed": "take the results by as_completed()",
+        }[self.how]
+
+
+class Settle(Call, frozen=True):
+    """Make no call until the faults so far are over and the dead are reaped. Faults that are still armed lapse."""
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return "let the pool come to rest"
+
+
+class Meet(Call, frozen=True):
+    """Collect, then submit N tasks that wait for each other."""
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        size = plan.size_at(position)
+        return f"run {size} tasks that wait for each other" if size > 1 else "run 1 more task"
+
+
+class Shutdown(Call, frozen=True):
+    mode: Literal["wait", "nowait", "cancel", "kill"] = "wait"
+
+    @property
+    def waits(self) -> bool:
+        return self.mode in ("wait", "cancel")
+
+    @property
+    def features(self) -> set[str]:
+        return set() if self.mode == "wait" else {f"shutdown-{self.mode}"}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        return {
+            "wait": "shut down and wait",
+            "nowait": "shut down without waiting",
+            "cancel": "shut down, cancel what is queued, and wait",
+            "kill": "shut down by force",
+        }[self.mode]
+
+
+class Exit(Call, frozen=True):
+    how: Literal["return", "exception"] = "return"
+
+    @property
+    def features(self) -> set[str]:
+        return set() if self.how == "return" else {self.how}
+
+    def describe(self, plan: "Plan", position: int) -> str:
+        careless = "" if any(isinstance(step, Shutdown) for step in plan.steps) else " with no shutdown"
+        return ("exit" if self.how == "return" else "exit by an exception") + careless
+
+
+Step = Open | Submit | Flow | Resize | Reload | Pause | Cancel | Collect | Settle | Meet | Shutdown | Exit

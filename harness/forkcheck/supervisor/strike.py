@@ -1,0 +1,59 @@
+"""A fault that fires, with the means that `faults.interface.Strike` describes."""
+
+import signal
+from dataclasses import dataclass
+
+from forkcheck.kernel import ptrace
+from forkcheck.model.faults import Fault
+from forkcheck.model.history import OWNER, Ceased, Fired
+from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.tracking import Process, Thread
+
+
+@dataclass(eq=False)
+class Strike:
+    state: RunState
+    index: int
+    fault: Fault
+    thread: Thread
+    victims: list[Process]
+    newborns_signal: int = 0
+
+    def begin(self, signal_number: int = 0) -> None:
+        state = self.state
+        numbers = [victim.number for victim in self.victims if victim.number is not None]
+        state.record(Fired(state.now, self.index, numbers))
+        if signal_number == signal.SIGKILL and OWNER in numbers:
+            # A killed process may be gone before we can look at it again.
+            state.note_segments()
+        for victim in self.victims if signal_number else ():
+            victim.send(signal_number)
+            if signal_number == signal.SIGKILL:
+                state.tracer.pronounce_dead(victim)
+
+    def born(self, worker: Process) -> None:
+        if self.newborns_signal:
+            self.victims = [worker]
+            self.begin(self.newborns_signal)
+
+    def cease(self, signals: int = 0) -> None:
+        self.state.record(Ceased(self.state.now, self.index, signals))
+
+    def send(self, signal_number: int) -> int:
+        alive = [victim for victim in self.victims if not victim.dead]
+        for victim in alive:
+            victim.send(signal_number)
+        return len(alive)
+
+    def signal_thread(self, signal_number: int) -> None:
+        self.state.tracer.signal_thread(self.thread, signal_number)
+
+    def hold_thread(self) -> None:
+        self.thread.held = True
+
+    def release_thread(self) -> None:
+        self.state.tracer.release(self.thread)
+
+    def fail_call(self, error_number: int) -> None:
+        ptrace.skip_syscall(self.thread.tid)
+        self.thread.forced_result = -error_number
