@@ -12,7 +12,7 @@ HANDLED = SignalName("SIGURG")
 
 def _busy(draw: Draw) -> list[Fault]:
     kill, moment = Signal(draw.dice.pick(draw.ranges.kill_signals)), draw.moments.busy()
-    return [draw.fault(kill, moment, "here" if moment.anchor.event == "task-start" else "workers")]
+    return [draw.fault(kill, moment, "here" if moment.anchor.event == "task-start" else "busy-workers")]
 
 
 def _idle(draw: Draw) -> list[Fault]:

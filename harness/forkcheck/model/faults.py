@@ -22,7 +22,7 @@ FaultKind = Literal[
     "kill-busy", "kill-idle", "kill-several", "kill-all", Dooming,
     "storm-workers", "storm-owner", "storm-group", "signal-workers", Ending, Aimed,
 ]  # fmt: skip
-Victims = Literal["here", "workers", "idle-workers", "owner", "group"]
+Victims = Literal["here", "workers", "busy-workers", "idle-workers", "owner", "group"]
 
 ENDS_OWNER = frozenset(get_args(Ending))
 DOOMING = frozenset(get_args(Dooming))
@@ -32,6 +32,11 @@ AIMED = frozenset(get_args(Aimed))
 KILL, TERM = SignalName("SIGKILL"), SignalName("SIGTERM")
 HARMLESS = frozenset({"SIGCHLD", "SIGWINCH", "SIGURG", "SIGSTOP", "SIGCONT"})
 """The signals that end no process, whatever handlers it has."""
+
+
+def time_for_faults(seconds: float) -> float:
+    """Of the time that a program has left. The rest, two thirds or else 10 s, is for it to recover in."""
+    return max(seconds / 3, seconds - 10)
 
 
 class Anchor(Value, frozen=True):

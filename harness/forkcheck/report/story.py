@@ -55,6 +55,7 @@ def _fault(plan: Plan, fault: Fault) -> str:
         "owner": "the owner",
         "group": "the owner's process group",
         "workers": several,
+        "busy-workers": several.replace("worker", "busy worker"),
         "idle-workers": several.replace("worker", "idle worker"),
     }[fault.target]
     moment = _anchor(plan, fault)

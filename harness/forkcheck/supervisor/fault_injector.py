@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forkcheck.faults import effect_of
 from forkcheck.faults.interface import MS, Script
 from forkcheck.kernel import procfs
-from forkcheck.model.faults import Fault
+from forkcheck.model.faults import Fault, time_for_faults
 from forkcheck.model.history import OWNER
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
 from forkcheck.supervisor.run_state import RunState
@@ -58,7 +58,8 @@ class FaultInjector:
 
     @property
     def busy(self) -> bool:
-        return bool(self._scripts)
+        """An open-ended run does not wait for faults to come, as they may be minutes off."""
+        return bool(self._strikes if self._state.plan.open_ended else self._scripts)
 
     @property
     def stifles(self) -> bool:
@@ -90,7 +91,8 @@ class FaultInjector:
                 self._begin(index, thread)
 
     def born(self, number: int, process: Process) -> None:
-        for strike in self._strikes if self._state.tree.nodes[number].role == "worker" else ():
+        is_stopping = self._state.plan.open_ended and self._state.step
+        for strike in self._strikes if self._state.tree.nodes[number].role == "worker" and not is_stopping else ():
             strike.born(process)
 
     def lapse(self) -> None:
@@ -119,7 +121,7 @@ class FaultInjector:
         state, fault = self._state, self._faults[index]
         effect = effect_of(fault)
         if fault.delay_ms:
-            yield fault.delay_ms * MS
+            yield int(fault.delay_ms * MS * self._pace())
             if state.plan.open_ended and not self._is_running():
                 return
         victims = self._victims(fault, thread.process)
@@ -131,6 +133,13 @@ class FaultInjector:
             self._strikes.append(strike := Strike(state, index, fault, thread, victims))
             yield from effect.fire(strike)
             self._strikes.remove(strike)
+
+    def _pace(self) -> float:
+        """A program that is slow to get to work has its faults moved closer together, to leave it time to recover."""
+        if not (seconds := self._state.plan.seconds):
+            return 1
+        left_ms = 1000 * time_for_faults(max(seconds - self._state.now / 1e9, 0))
+        return min(1, left_ms / max(fault.delay_ms for fault in self._faults))
 
     def _is_running(self) -> bool:
         return not self._state.step and bool(self._state.alive("owner"))
@@ -147,10 +156,25 @@ class FaultInjector:
             stats = {process: procfs.stat_of(process.pid) for process in state.present.values() if not process.dead}
             return [process for process, stat in stats.items() if stat and stat.group == state.tree.nodes[OWNER].pid]
         workers = state.alive("worker") if state.ready else {}
-        busy = set(state.running.values()) if fault.target == "idle-workers" else set()
-        chosen = [process for number, process in workers.items() if number not in busy]
+        chosen = list(workers.values())
+        if fault.target != "workers" and (busy := self._busy_workers(chosen)) is not None:
+            chosen = [worker for worker in chosen if (worker in busy) == (fault.target == "busy-workers")]
         start = fault.slot % len(chosen) if chosen else 0
         return (chosen[start:] + chosen[:start])[: fault.count]
+
+    def _busy_workers(self, workers: list[Process]) -> set[Process] | None:
+        """Those with a task in hand, if only through a child. None if the run does not show which they are."""
+        state, busy = self._state, set[Process]()
+        for number in state.running.values():
+            process = state.present.get(number)
+            while process and process not in workers:
+                process = process.parent
+            if not process and state.plan.open_ended:
+                return None
+            busy |= {process} if process else set()
+        # A program that reports only the ends of its tasks has each start at the moment of its end.
+        reports_starts = state.history.started.at.items[:1] != state.history.done.at.items[:1]
+        return busy if reports_starts else None
 
     def _may_be(self, number: int, role: str) -> bool:
         """A helper looks like a worker until it forks or executes its program."""

@@ -37,7 +37,7 @@ from forkcheck.search.sources import Drawn, Swept
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.triage.findings import Findings
-from forkcheck.watching.faults import faulted, kinds_named
+from forkcheck.watching.faults import faulted, kinds_named, unfired
 
 _UNDECODED = re.compile("[\\ud800-\\udfff]")
 
@@ -107,7 +107,8 @@ def watch(command: Sequence[str], progress: Progress, settings: dict[str, Any]) 
     summary.findings = [case.finding for case in findings.cases]
     if isinstance(source, Swept):
         source.sweep.add_coverage(summary.coverage)
-    if (kinds or given.sweep) and summary.exercised.keys().isdisjoint({*AIMED}.union(*kinds)):
+    reasons += unfired(given.faults, summary.exercised)
+    if given.sweep and AIMED.isdisjoint(summary.exercised):
         reasons.append(NO_FAULT)
     if summary.doubts.get("events not understood"):
         reasons.append("no line in $FORKCHECK_EVENTS begins with produced, started, done, failed or role")

@@ -9,6 +9,11 @@ from typer import Argument, Option
 import forkcheck
 from forkcheck.cli.options import ContractLines, Out, Seed, table_of
 
+_FAULTS = (
+    "worker-crash, signal-storm or parent-exit; or one of kill-busy, kill-idle, kill-several, kill-all, stillbirth, "
+    "storm-workers, storm-owner, storm-group, signal-workers, signal-owner, signal-group, term-owner and kill-owner."
+)
+
 
 def _text(metavar: str, explanation: str) -> Any:
     return Option(metavar=metavar, help=explanation)
@@ -18,7 +23,7 @@ def command(
     program: Annotated[list[str], Argument(metavar="-- COMMAND...")],
     max_workers: Annotated[int | None, _text("N", "The most workers that may be alive at once.")] = None,
     helpers: Annotated[int | None, _text("K", "Its first K children are no workers.")] = None,
-    fault: Annotated[list[str] | None, _text("KIND", "worker-crash, signal-storm or parent-exit.")] = None,
+    fault: Annotated[list[str] | None, _text("KIND", _FAULTS)] = None,
     time: Annotated[str | None, _text("DURATION", "Tell it to stop after this long. [default: never]")] = None,
     stop_signal: Annotated[str | None, _text("SIGNAL", "How to tell it. [default: TERM]")] = None,
     stop_grace: Annotated[str | None, _text("DURATION", "How long it may take to stop. [default: 10s]")] = None,
