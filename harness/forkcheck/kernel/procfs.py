@@ -4,6 +4,7 @@ A process can vanish between any two reads, so each function has an answer for o
 """
 
 import os
+import re
 import signal
 import stat
 import struct
@@ -34,18 +35,27 @@ class Stat(NamedTuple):
 class Status(NamedTuple):
     """`pending` are the signals that this thread is free to take, and `fatal` those that would end its process."""
 
+    state: str
     process: int
     tracer: int
     pending: int
     blocked: int
     caught: int
     fatal: int
+    sleeps: int
+    """How often the thread has given up the CPU."""
 
 
 class Schedule(NamedTuple):
     running_ns: int
     waiting_ns: int
     turns: int
+
+
+class Mapping(NamedTuple):
+    is_shared: bool
+    inode: int
+    name: str
 
 
 def read(tid: int, name: str) -> bytes:
@@ -56,6 +66,14 @@ def read(tid: int, name: str) -> bytes:
         finally:
             os.close(descriptor)
     return b""
+
+
+def _read_whole(tid: int, name: str) -> bytes:
+    """For a file that may be longer than a page."""
+    try:
+        return Path(f"/proc/{tid}/task/{tid}/{name}").read_bytes()
+    except OSError:
+        return b""
 
 
 def stat_of(tid: int) -> Stat | None:
@@ -69,18 +87,21 @@ def status_of(tid: int) -> Status | None:
         return None
 
     def field(name: bytes, base: int = 16) -> int:
-        start = text.index(b"\n%s:" % name) + len(name) + 2
-        return int(text[start : text.index(b"\n", start)], base)
+        """0 for one that this kernel does not show."""
+        start = text.find(b"\n%s:" % name)
+        return int(text[start + len(name) + 2 : text.index(b"\n", start + 1)], base) if start >= 0 else 0
 
     blocked, caught = field(b"SigBlk"), field(b"SigCgt")
     pending = (field(b"SigPnd") | field(b"ShdPnd")) & ~blocked
     return Status(
+        chr(text[text.index(b"\nState:\t") + 8]),
         field(b"Tgid", 10),
         field(b"TracerPid", 10),
         pending,
         blocked,
         caught,
         FATAL_BY_DEFAULT & ~caught & ~field(b"SigIgn"),
+        field(b"voluntary_ctxt_switches", 10),
     )
 
 
@@ -90,7 +111,7 @@ def schedule_of(tid: int) -> Schedule | None:
 
 
 def children_of(tid: int) -> list[int]:
-    return [int(pid) for pid in read(tid, "children").split()]
+    return [int(pid) for pid in _read_whole(tid, "children").split()]
 
 
 def command_of(pid: int) -> str:
@@ -98,10 +119,12 @@ def command_of(pid: int) -> str:
 
 
 def environment_of(pid: int) -> bytes:
-    try:
-        return Path(f"/proc/{pid}/environ").read_bytes()
-    except OSError:
-        return b""
+    return _read_whole(pid, "environ")
+
+
+def is_native(tid: int) -> bool:
+    """Whether it runs a 64-bit program."""
+    return read(tid, "exe").startswith(b"\x7fELF\x02")
 
 
 def threads_of(pid: int) -> set[int]:
@@ -124,45 +147,73 @@ def is_channel(tid: int, descriptor: int) -> bool:
     return file is not None and stat.S_IFMT(file.st_mode) in (stat.S_IFIFO, stat.S_IFSOCK, 0)
 
 
-def descriptor_targets(pid: int) -> list[str]:
-    targets = []
-    with suppress(OSError):
-        for descriptor in os.listdir(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-    return targets
+def target_of(tid: int, descriptor: int) -> str:
+    try:
+        return os.readlink(f"/proc/{tid}/fd/{descriptor}")
+    except OSError:
+        return ""
+
+
+def access_of(tid: int, descriptor: int) -> int:
+    """S_IRUSR if it is open for reading, and S_IWUSR if for writing."""
+    try:
+        return os.lstat(f"/proc/{tid}/fd/{descriptor}").st_mode
+    except OSError:
+        return 0
+
+
+def descriptor_info(tid: int, descriptor: int) -> bytes:
+    return _read_whole(tid, f"fdinfo/{descriptor}")
+
+
+def pid_behind(tid: int, descriptor: int) -> int | None:
+    """The process that a pidfd refers to, or -1 once that is reaped. None for any other descriptor."""
+    found = re.search(rb"^Pid:\t(-?\d+)$", descriptor_info(tid, descriptor), re.MULTILINE)
+    return int(found[1]) if found else None
+
+
+def descriptors_of(tid: int) -> dict[int, str]:
+    """Each with its target."""
+    try:
+        numbers = map(int, os.listdir(f"/proc/{tid}/fd"))
+    except OSError:
+        return {}
+    return {number: target for number in numbers if (target := target_of(tid, number))}
+
+
+def read_memory(tid: int, address: int, size: int) -> bytes | None:
+    with suppress(OSError, OverflowError), open(f"/proc/{tid}/mem", "rb", buffering=0) as memory:
+        if len(data := os.pread(memory.fileno(), size, address)) == size:
+            return data
+    return None
 
 
 def read_words(tid: int, address: int, count: int) -> tuple[int, ...]:
-    try:
-        with open(f"/proc/{tid}/mem", "rb", buffering=0) as memory:
-            return struct.unpack(f"{count}q", os.pread(memory.fileno(), 8 * count, address))
-    except (OSError, OverflowError, struct.error):
-        return (0,) * count
+    return struct.unpack(f"{count}q", read_memory(tid, address, 8 * count) or bytes(8 * count))
 
 
-def has_posix_timers(pid: int) -> bool:
-    try:
-        with open(f"/proc/{pid}/timers", "rb") as timers:
-            return bool(timers.read(1))
-    except OSError:
-        return False
+def mapping_at(tid: int, address: int) -> Mapping | None:
+    for row in _read_whole(tid, "maps").splitlines():
+        start, end = (int(bound, 16) for bound in row.partition(b" ")[0].split(b"-"))
+        if start <= address < end:
+            return _mapping(row)
+    return None
 
 
 def shared_mappings(pid: int) -> list[tuple[int, str]]:
     """The inode and the name behind each writable shared mapping. It always has a name, if only `/dev/zero`."""
-    try:
-        with open(f"/proc/{pid}/maps", errors="surrogateescape") as maps:
-            rows = [line.split(maxsplit=5) for line in maps if " rw-s " in line]
-    except OSError:
-        return []
-    return [(int(row[4]), row[-1].strip()) for row in rows]
+    return [_mapping(row)[1:] for row in _read_whole(pid, "maps").splitlines() if b" rw-s " in row]
+
+
+def _mapping(row: bytes) -> Mapping:
+    _, access, _, _, inode, *name = row.split(maxsplit=5)
+    return Mapping(access.endswith(b"s"), int(inode), os.fsdecode(b"".join(name)))
 
 
 def inodes_in_use(pid: int, folder: str) -> set[int]:
     """Of the files in `folder` that the process has mapped or open."""
     inodes = {inode for inode, name in shared_mappings(pid) if name.startswith(f"{folder}/")}
-    for path in descriptor_targets(pid):
+    for path in descriptors_of(pid).values():
         with suppress(OSError):
             inodes.update([os.stat(path).st_ino] if path.startswith(f"{folder}/") else [])
     return inodes

@@ -94,10 +94,27 @@ def set_result(tid: int, result: int) -> None:
     _set_register(tid, _RESULT_REGISTER, result)
 
 
+def result_of(tid: int) -> int | None:
+    """Of the call that a stopped thread is leaving. For any other thread the register means nothing."""
+    register_set, offset, layout = _RESULT_REGISTER
+    registers = _registers(tid, register_set)
+    return None if registers is None else struct.unpack_from(layout, registers, offset)[0]
+
+
 def _set_register(tid: int, register: tuple[int, int, str], value: int) -> None:
     register_set, offset, layout = register
-    registers = ctypes.create_string_buffer(512)
-    vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
-    if _succeeded(_libc.ptrace(_GETREGSET, tid, register_set, ctypes.addressof(vector))):
+    if (registers := _registers(tid, register_set)) is not None:
         struct.pack_into(layout, registers, offset, value)
-        _succeeded(_libc.ptrace(_SETREGSET, tid, register_set, ctypes.addressof(vector)))
+        _transfer(_SETREGSET, tid, register_set, registers)
+
+
+def _registers(tid: int, register_set: int) -> ctypes.Array[ctypes.c_char] | None:
+    registers = ctypes.create_string_buffer(512)
+    size = _transfer(_GETREGSET, tid, register_set, registers)
+    return ctypes.create_string_buffer(registers.raw[:size], size) if size else None
+
+
+def _transfer(request: int, tid: int, register_set: int, registers: ctypes.Array[ctypes.c_char]) -> int:
+    """Returns the number of bytes, or 0 if the tracee is gone."""
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
+    return vector[1] if _succeeded(_libc.ptrace(request, tid, register_set, ctypes.addressof(vector))) else 0

@@ -1,5 +1,6 @@
 """Fault points: the system calls of a stepped thread, counted to a fault's point or recorded for a sweep."""
 
+import errno
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -13,7 +14,7 @@ from forkcheck.supervisor.tracking import Thread
 
 _MOST_RECORDED = 50
 _MOST_PROGRAM_TASKS = 20
-_RESTART_RESULTS = range(-516, -511)
+_TO_BE_REPEATED = (*range(-516, -511), -errno.ENOSYS)
 _BIRTH = Anchor("birth")
 _WAITING = ("read", "poll", "lock", "accept")
 
@@ -27,22 +28,26 @@ class Passage(NamedTuple):
 
 
 def passage_of(thread: Thread) -> Passage | None:
-    """Read a system-call stop. A call that the kernel interrupts and restarts counts once."""
+    """Read a system-call stop.
+
+    A call that the kernel interrupts and restarts counts once. So does one that the host refuses, together with the
+    older call that takes its place: Docker's filter refuses clone3, and a point must mean the same there.
+    """
     call = ptrace.current_syscall(thread.tid)
     if isinstance(call, ptrace.Entry):
         if call.name != "restart_syscall":
             thread.call = syscalls.family_of(thread.tid, *call)
         if thread.call is None:
             return None
-        again, thread.restarting = thread.restarting, False
+        again, thread.unfinished = thread.unfinished == thread.call, None
         return None if again else Passage(thread.call, "before")
     if thread.forced_result is not None:
         call, thread.forced_result = thread.forced_result, None
         ptrace.set_result(thread.tid, call)
     if call is None or thread.call is None:
         return None
-    thread.restarting = call in _RESTART_RESULTS
-    return None if thread.restarting else Passage(thread.call, "after", call)
+    thread.unfinished = thread.call if call in _TO_BE_REPEATED else None
+    return None if thread.unfinished else Passage(thread.call, "after", call)
 
 
 def is_actor(thread: Thread, actor: Actor) -> bool:

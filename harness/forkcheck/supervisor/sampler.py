@@ -43,11 +43,11 @@ class Sampler(Tracker):
         newborns = [process for pid in pids if pid not in self._start_times and (process := self._discover(pid))]
         endings = {process: self._ending(process) for process in self.processes.values()}
         doomed = [process for process in endings if newborns and process.is_doomed]
-        tids = {process: procfs.threads_of(process.pid) for process in endings}
+        tids = {process: _live_threads(process.pid) for process in endings}
         self._report(newborns, doomed, {process: status for process, status in endings.items() if status is not None})
         # Only now, when the last lines of the threads that have ended are read.
         for process in self.processes.values():
-            self._set_threads(process, tids[process])
+            self._set_threads(process, tids[process] or {process.pid})
         for pid in self._start_times.keys() - self.processes.keys():
             with suppress(ChildProcessError):
                 os.waitpid(pid, os.WNOHANG)
@@ -66,7 +66,7 @@ class Sampler(Tracker):
         for process in doomed:
             self.pronounce_dead(process)
         for process, status in endings.items():
-            self.threads = {tid: thread for tid, thread in self.threads.items() if thread.process is not process}
+            self._set_threads(process, set())
             self._ended(process.pid, status)
             del self._commands[process]
             assert process.pidfd is not None
@@ -95,8 +95,13 @@ class Sampler(Tracker):
         return os.waitstatus_to_exitcode(stat.exit_status) if stat.state == "Z" and stat.threads == 1 else None
 
     def _set_threads(self, process: Process, tids: set[int]) -> None:
-        for tid in sorted(tids - self.threads.keys()):
+        for tid in sorted(tids - process.tids):
             self._add(tid, process)
-        for tid, thread in list(self.threads.items()):
-            if thread.process is process and tid not in tids and tid != process.pid:
-                del self.threads[tid]
+        for tid in process.tids - tids:
+            self._drop(tid)
+
+
+def _live_threads(pid: int) -> set[int]:
+    tids = procfs.threads_of(pid)
+    main = procfs.stat_of(pid) if len(tids) > 1 else None
+    return tids - {pid} if main and main.state == "Z" else tids

@@ -7,6 +7,8 @@ Kernel behaviour that this relies on:
 - A tracee's pid is not reused until its tracer has waited for it, so a signal to a known process cannot stray.
 - A pool may rightly fork a replacement as soon as it has sent a fatal signal. So a process is dead from its exit event,
   or once such a signal is pending. All stops that are ready together get one time, and deaths go before births.
+- A thread that exits alone, or is ended by another's exec, has an exit event too. The process lives on, even if that
+  was its main thread, whose end is reported to a wait only after that of all the others.
 """
 
 import os
@@ -15,10 +17,15 @@ import time
 from contextlib import suppress
 
 from forkcheck.driver.journal import MARKER
-from forkcheck.kernel import linux, procfs, ptrace, seccomp
+from forkcheck.kernel import linux, procfs, ptrace, seccomp, waits
+from forkcheck.supervisor import timers
+from forkcheck.supervisor.interruptions import Interruptions
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 _FORKS = (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE)
+_KILLS = ("kill", "pidfd_send_signal", "rt_sigqueueinfo")
+_FEW = 32
+"""Among more processes than this, a birth has only those looked at that the run is known to have sent a signal."""
 
 
 def _ready_stops() -> list[tuple[int, int]]:
@@ -35,6 +42,9 @@ class Tracer(Tracker):
     def __init__(self) -> None:
         super().__init__()
         self._unannounced: set[int] = set()
+        self._interruptions = Interruptions(self.timers)
+        self._signalled: set[int] = set()
+        """Pids, and 0 for a group or a process that is not known."""
 
     @staticmethod
     def is_possible() -> bool:
@@ -59,6 +69,9 @@ class Tracer(Tracker):
             ptrace.resume(child)
         return any(isinstance(call, ptrace.Entry) for call in calls)
 
+    def prepare(self) -> None:
+        seccomp.install([*timers.CALLS, *_KILLS], seccomp.TRACE)
+
     def follow(self, pid: int) -> Process:
         ptrace.seize(pid)
         return self._add(pid, Process(pid)).process
@@ -68,14 +81,15 @@ class Tracer(Tracker):
             linux.signal_thread(thread.process.pid, thread.tid, signal_number)
 
     def poll(self, timeout: float) -> None:
+        timeout = min(timeout, self._interruptions.advance())
         stops = _ready_stops()
         if not stops and timeout > 0:
             signal.sigtimedwait([signal.SIGCHLD], timeout)
             stops = _ready_stops()
         doomed = []
-        births = sum(status >> 16 in _FORKS or tid not in self.threads for tid, status in stops)
+        births = sum(status >> 16 in _FORKS or not self._knows(tid) for tid, status in stops)
         if births and self.observer and self.observer.crowded(births):
-            doomed = [process for process in self.processes.values() if not process.dead and process.is_doomed]
+            doomed = [process for process in self._suspects() if not process.dead and process.is_doomed]
             # A fatal signal that was no longer pending has by now stopped its thread.
             stops += _ready_stops()
         # The wait that reports an exit also frees the pid, so it must not be signalled from here on.
@@ -97,13 +111,22 @@ class Tracer(Tracker):
                 self._ended(tid, os.waitstatus_to_exitcode(status))
         self.stopped = set()
 
+    def _knows(self, tid: int) -> bool:
+        return tid in self.threads or tid in self.processes
+
+    def _suspects(self) -> list[Process]:
+        """Those that may have a fatal signal pending."""
+        if len(self.processes) <= _FEW or 0 in self._signalled:
+            return list(self.processes.values())
+        return [self.processes[pid] for pid in self._signalled & self.processes.keys()]
+
     def release(self, thread: Thread) -> None:
         if thread.held and thread.tid in self.threads and thread.tid not in self.stopped:
             thread.held = False
             self._resume(thread)
 
     def _stopped(self, tid: int, signal_number: int, event: int) -> None:
-        thread = self.threads.get(tid)
+        thread = self._executing(tid) if event == ptrace.EVENT_EXEC else self.threads.get(tid)
         if thread is None:
             self._unannounced.add(tid)
             if not (thread := self._birth(tid, None)):
@@ -114,47 +137,90 @@ class Tracer(Tracker):
         if event in _FORKS:
             self._forked(thread)
         elif event == ptrace.EVENT_STOP and signal_number != signal.SIGTRAP:
+            self._interruptions.at_job_stop(tid)
             ptrace.listen(tid)
             return
         elif event == ptrace.EVENT_EXEC:
-            former = self.threads.get(ptrace.event_message(tid) or tid)
-            if former and former is not thread and former.process is thread.process:
-                del self.threads[former.tid]
             if observer:
                 observer.executed(thread.process)
         elif event == ptrace.EVENT_EXIT:
             self._exiting(thread)
         elif event == ptrace.EVENT_FILTER:
-            if self.observer:
-                self.observer.at_filter(thread)
+            self._at_filter(thread)
         elif signal_number == ptrace.SYSCALL_STOP:
+            self._interruptions.at_syscall(tid)
             if observer:
                 observer.at_syscall(thread)
-        elif not event and signal_number != MARKER:
-            deliver = signal_number
-            if _is_fatal(tid, signal_number):
-                self.pronounce_dead(thread.process)
+        else:
+            self._interruptions.at_signal(tid)
+            if not event and signal_number != MARKER:
+                deliver = signal_number
+                self._taking(thread, signal_number)
         if not thread.held:
             self._resume(thread, deliver)
 
     def _resume(self, thread: Thread, deliver: int = 0) -> None:
-        stepping = thread.forced_result is not None or bool(self.observer and self.observer.steps(thread))
-        ptrace.resume(thread.tid, deliver, stepping=stepping)
+        is_wanted = thread.forced_result is not None or self._interruptions.steps(thread.tid)
+        ptrace.resume(thread.tid, deliver, stepping=is_wanted or bool(self.observer and self.observer.steps(thread)))
+
+    def _taking(self, thread: Thread, signal_number: int) -> None:
+        if signal_number == signal.SIGALRM:
+            self.timers.rang(thread.process.pid)
+        if _is_fatal(thread.tid, signal_number):
+            self.pronounce_dead(thread.process)
+
+    def _at_filter(self, thread: Thread) -> None:
+        if not isinstance(call := ptrace.current_syscall(thread.tid), ptrace.Entry):
+            return
+        if call.name in _KILLS:
+            self._note_signal(thread.tid, call)
+        elif call.name in timers.NAMES:
+            self.timers.note(thread.process.pid, thread.tid, call)
+        elif self.observer:
+            self.observer.at_filter(thread)
+
+    def _note_signal(self, tid: int, call: ptrace.Entry) -> None:
+        target, signal_number, *_ = call.arguments
+        pid = procfs.pid_behind(tid, target) if call.name == "pidfd_send_signal" else target
+        if signal_number:
+            self._signalled.add(pid if pid in self.processes else 0)
+
+    def _executing(self, pid: int) -> Thread | None:
+        """The thread that ran the exec goes on as the main thread."""
+        if (former := ptrace.event_message(pid)) != pid and former in self.threads and pid in self.processes:
+            self._drop(former)
+            self._interruptions.forget(former)
+            self._add(pid, self.processes[pid])
+        return self.threads.get(pid)
 
     def _forked(self, creator: Thread) -> None:
         child = ptrace.event_message(creator.tid)
         if child in self._unannounced:
             self._unannounced.remove(child)
-        elif child and child not in self.threads:
+        elif child and not self._knows(child):
             self._birth(child, creator.process)
 
     def _exiting(self, thread: Thread) -> None:
         """A child whose fork event never came must be found before it is handed to another parent."""
-        if thread.tid == thread.process.pid:
-            self.pronounce_dead(thread.process)
-        for child in procfs.children_of(thread.tid):
-            if child not in self.threads and child not in self.stopped:
-                self._birth(child, thread.process)
+        tid, process = thread.tid, thread.process
+        process.tids.discard(tid)
+        self._interruptions.forget(tid)
+        if not process.dead and (not process.tids or _ends_its_process(tid)):
+            self.pronounce_dead(process)
+        if tid == process.pid and not process.dead:
+            self._drop(tid)
+        children = procfs.children_of(tid)
+        for child in children:
+            if not self._knows(child) and child not in self.stopped:
+                self._birth(child, process)
+        # They may have asked for a signal at their parent's death.
+        self._signalled.update(children)
+
+    def _ended(self, tid: int, status: int) -> None:
+        self._interruptions.forget(tid)
+        self.timers.forget(tid)
+        self._signalled.discard(tid)
+        super()._ended(tid, status)
 
     def _birth(self, tid: int, creator: Process | None) -> Thread | None:
         status, stat = procfs.status_of(tid), procfs.stat_of(tid)
@@ -165,6 +231,8 @@ class Tracer(Tracker):
             return None
         process = self.processes.get(status.process) or Process(tid, creator or self.processes.get(stat.parent))
         thread = self._add(tid, process)
+        for parent_tid in process.parent.tids if process.parent else ():
+            self._interruptions.watch(parent_tid)
         if self.observer and not thread.number:
             self.observer.born(process)
         return thread
@@ -172,6 +240,12 @@ class Tracer(Tracker):
     def forget_run(self) -> None:
         super().forget_run()
         self._unannounced.clear()
+        self._signalled.clear()
+
+
+def _ends_its_process(tid: int) -> bool:
+    """For a thread at its exit event."""
+    return os.WIFSIGNALED(ptrace.event_message(tid) or 0) or waits.wait_of(tid).call == "exit_group"
 
 
 def _is_fatal(tid: int, signal_number: int) -> bool:

@@ -3,12 +3,13 @@
 import os
 import signal
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
 from forkcheck.kernel import linux, procfs
 from forkcheck.model.faults import Family
 from forkcheck.model.history import NOBODY
+from forkcheck.supervisor.timers import Timers
 
 
 @dataclass(eq=False)
@@ -19,6 +20,8 @@ class Process:
     parent: "Process | None" = None
     pidfd: int | None = None
     number: int | None = None
+    tids: set[int] = field(default_factory=set)
+    """The threads that have not exited. The main thread need not be the last."""
     threads_born: int = 0
     dead: bool = False
     gone: bool = False
@@ -42,8 +45,10 @@ class Process:
 
     @property
     def is_doomed(self) -> bool:
-        status = procfs.status_of(self.pid)
-        return not status or bool(status.pending & status.fatal)
+        if not (main := procfs.status_of(self.pid)):
+            return True
+        others = procfs.threads_of(self.pid) - {self.pid} if main.state == "Z" else ()
+        return any(status and status.pending & status.fatal for status in [*map(procfs.status_of, others)] or [main])
 
 
 @dataclass(eq=False)
@@ -53,7 +58,8 @@ class Thread:
     number: int
     held: bool = False
     call: Family | None = None
-    restarting: bool = False
+    unfinished: Family | None = None
+    """The family of a call that it is expected to make again."""
     forced_result: int | None = None
 
     @property
@@ -86,11 +92,16 @@ class Tracker(ABC):
         self.threads: dict[int, Thread] = {}
         self.processes: dict[int, Process] = {}
         self.observer: Observer | None = None
+        self.timers = Timers()
         self.stopped: set[int] = set()
         """The threads whose stops are being reported just now."""
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGCHLD])
         linux.become_subreaper()
+
+    def prepare(self) -> None:
+        """Called in a child that is to be followed, before it runs its program."""
+        return
 
     @abstractmethod
     def follow(self, pid: int) -> Process:
@@ -134,10 +145,15 @@ class Tracker(ABC):
         self.processes[process.pid] = process
         thread = self.threads[tid] = Thread(tid, process, process.threads_born)
         process.threads_born += 1
+        process.tids.add(tid)
         return thread
 
+    def _drop(self, tid: int) -> None:
+        if thread := self.threads.pop(tid, None):
+            thread.process.tids.discard(tid)
+
     def _ended(self, tid: int, status: int) -> None:
-        self.threads.pop(tid, None)
+        self._drop(tid)
         if process := self.processes.pop(tid, None):
             process.gone, process.status = True, status
             self.pronounce_dead(process)

@@ -6,9 +6,9 @@ fair time, and every timeout that was pending has run out.
 
 import math
 
-from forkcheck.kernel import procfs, waits
+from forkcheck.kernel import procfs
 from forkcheck.model.history import OWNER, Cut, Orphans, Stall
-from forkcheck.supervisor.deadlock import Prover, Schedules, sample
+from forkcheck.supervisor.deadlock import Prover, Schedules, pending_timeouts, sample
 from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.run_state import RunState
@@ -130,7 +130,7 @@ class Watchdog:
             return False
         if self._extension is None:
             limit = _HASTY_TIMEOUT_SECONDS if self._hasty else _LONGEST_TIMEOUT_SECONDS
-            timeouts = [waits.wait_of(tid).seconds for tid in self._schedules]
+            timeouts = pending_timeouts(self._state)
             longest = max((seconds for seconds in timeouts if seconds <= limit), default=-math.inf)
             # What wakes from a long sleep has work to do. What only polls has had its chance all along.
             brief = self._patience * _HASTY_SHARE

@@ -36,6 +36,7 @@ def launch(
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             os.chdir(folder)
+            tracker.prepare()
             before_exec()
             os.execvpe(arguments[0], list(arguments), environment)
     except OSError as error:

@@ -51,6 +51,7 @@ class Pool(Target):
                 pass_fds=[writing_end],
                 env=os.environ | {"TMPDIR": spec.scratch},
                 start_new_session=True,
+                preexec_fn=tracer.prepare,
             )
         except OSError as error:
             raise UsageError(f"cannot run the interpreter {spec.python}: {error.strerror}") from None
