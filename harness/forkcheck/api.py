@@ -7,21 +7,25 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from msgspec.structs import replace
+
+from forkcheck.config import Config, project_settings
+from forkcheck.factory_names import name_of
+from forkcheck.model import codec
 from forkcheck.model.errors import UsageError, require_linux
+from forkcheck.model.paths import nearby, project_root
 from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
-from forkcheck.model.settings import Settings, nearby, project_root
+from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Summary
+from forkcheck.modes import replay as replaying
+from forkcheck.modes import watch as watching
+from forkcheck.modes.search import search
+from forkcheck.report import keeping
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.text import render_failure
-from forkcheck.search import replay as replaying
-from forkcheck.search.naming import name_of
-from forkcheck.session import search
-
-if TYPE_CHECKING:
-    from forkcheck.triage.keeping import Changes
 
 PathLike = str | os.PathLike[str]
 Pool = str | Callable[..., Any]
@@ -33,20 +37,21 @@ def _settings(*, pool: Pool | None = None, caller: str = "", **given: Any) -> Se
     if any(frame.f_globals.get("__name__") == "forkcheck.driver.loader" for frame, _ in traceback.walk_stack(None)):
         raise UsageError('its file starts a search when it is imported: put that under `if __name__ == "__main__":`')
     if pool is None or isinstance(pool, str):
-        return Settings.of("wrong option", pool=pool, **given)
+        return Settings.of(pool=pool, **given)
     name, options = name_of(pool, caller)
-    return Settings.of("wrong option", **given).over(Settings(pool=name, options=options))
+    settings = Settings.of(pool=name, **given)
+    return replace(settings, options=options | settings.options)
 
 
 def run(*scenarios: PathLike, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Search the scenarios, or else all the built-in ones."""
     names = [os.fspath(name) for name in (*scenarios, *settings.pop("scenarios", ()))]
-    return search(_settings(scenarios=names, **settings), progress or Progress())
+    return search(Config(_settings(scenarios=names, **settings)), progress or Progress())
 
 
 def sweep(*, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Try each fault at each fault point of a few small workloads."""
-    return search(_settings(**settings), progress or Progress(), sweep=True)
+    return search(Config(_settings(**settings)), progress or Progress(), sweep=True)
 
 
 def replay(file: PathLike, *, times: int | None = None, progress: Progress | None = None, **settings: Any) -> Outcome:
@@ -57,30 +62,24 @@ def replay(file: PathLike, *, times: int | None = None, progress: Progress | Non
 def watch(command: Sequence[str], *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Check the processes of an unchanged program. The keywords are the options of `forkcheck watch`."""
     require_linux()
-    from forkcheck.watching import session
-
-    return session.watch(command, progress or Progress(), settings)
+    return watching.watch(command, progress or Progress(), settings)
 
 
 def experiment(name: PathLike | None = None, *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Measure pools under load. The keywords are the options of `forkcheck load`."""
     require_linux()
-    from forkcheck.load.session import Request, load
+    from forkcheck.load.experiment import Request, load
 
-    return load(Request.of("wrong option", experiment=name, **settings), progress or Progress())
+    return load(codec.from_keywords({"experiment": name, **settings}, Request), progress or Progress())
 
 
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
     """Turn a finding's replay file into a regression file, and return its path."""
-    from forkcheck.triage import keeping
-
     return keeping.keep(Path(finding), Path(to) if to else None)
 
 
-def accept(folder: PathLike, *, baseline: PathLike | None = None) -> "Changes":
+def accept(folder: PathLike, *, baseline: PathLike | None = None) -> keeping.Changes:
     """Add the findings of a report to a baseline, and remove those that the report found fixed."""
-    from forkcheck.triage import keeping
-
     return keeping.accept(Path(folder), Path(baseline) if baseline else None)
 
 
@@ -103,7 +102,7 @@ def each_scenario(pool: Pool | None = None, *scenarios: PathLike, **settings: An
             return test(*arguments, **fixtures, **({"summary": summary} if "summary" in parameters else {}))
 
         def names(profile: str | None) -> list[str]:
-            project = Settings.of_project(profile or settings.get("profile"))
+            project = project_settings(profile or settings.get("profile"))
             return list(dict.fromkeys(map(_found, scenarios or project.scenarios or built_in())))
 
         parameters = inspect.signature(test).parameters
@@ -139,7 +138,8 @@ def _check(
         __tracebackhide__ = True
         names = [_found(name) for name in ([scenario] if scenario else scenarios)]
         given = _settings(pool=pool, caller=caller, scenarios=names, baseline=baseline and _found(baseline), **settings)
-        return _require_pass(search(given, _Impatient(), fallback="quick", among=among))
+        config = Config(given, project_settings(given.profile, fallback="quick"))
+        return _require_pass(search(config, _Impatient(), among=among))
 
     return runners[-1].perform(gate, settings)
 

@@ -1,22 +1,45 @@
-"""A scenario as it applies to one pool."""
+"""The one place where settings are merged. Later ones win: adapter, project, profile, scenario, what was given."""
 
+import math
+import os
+import secrets
+import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+from msgspec.structs import asdict, replace
 
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
-from forkcheck.model.scenario import PoolChoice, Scenario
+from forkcheck.model.errors import UsageError, suggest
+from forkcheck.model.paths import PROJECT_FILE, nearby, portable, project_root
+from forkcheck.model.program import Program
+from forkcheck.model.runner import runners
+from forkcheck.model.scenario import PoolChoice, Scenario, built_in
+from forkcheck.model.settings import Settings
+
+_PROFILES: dict[str, dict[str, Any]] = {"quick": {"runs": 200, "seed": 0}, "nightly": {"time": "10m"}}
+_DEFAULT_SECONDS = 25
+_LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
+_MOST_DEFAULT_JOBS = 8
+_MOST_GROWTH, _MOST_GROWN_JOBS = 12, 48
 
 
 @dataclass(frozen=True)
 class Campaign:
-    """`options` and `overrides` (of the contract) are the user's. Each plan has one value of each of those options."""
+    """A scenario as it applies to one pool.
+
+    `options` and `overrides` (of the contract) are the user's. Each plan has one value of each of those options.
+    """
 
     scenario: Scenario
     subject: Subject
     contract: Contract
     options: dict[str, list[Any]]
     overrides: dict[str, Any]
+    program: Program | None = None
+    """The one to watch, if it is no pool."""
 
     @classmethod
     def of(cls, scenario: Scenario, subject: Subject, choices: list[PoolChoice]) -> "Campaign":
@@ -46,3 +69,105 @@ class Campaign:
     def allows(self, options: dict[str, Any]) -> bool:
         chosen = {features.option(*item) for item in options.items()}
         return not any(chosen.issuperset(conflict) for conflict in self.subject.conflicts)
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a search may spend. Jobs are added up to `most_jobs` while cores idle."""
+
+    deadline: float = math.inf
+    runs: int | None = None
+    jobs: int = 1
+    most_jobs: int = 0
+    backlog_seconds: float | None = None
+    """The longest that a plan with a large backlog may take."""
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+class Config:
+    """What was `given` to a command, and what its `project` says. `settings` is the one over the other."""
+
+    def __init__(self, given: Settings, project: Settings | None = None) -> None:
+        self.began = time.monotonic()
+        self.given = given
+        self.project = project or project_settings(given.profile)
+        self.settings = _over(given, self.project)
+        self.seed = secrets.randbelow(10**9) if self.settings.seed is None else self.settings.seed
+
+    def campaign(self, scenario: Scenario, subject: Subject, contract: dict[str, Any] | None = None) -> Campaign:
+        """The project's options and contract are about its own pool, if it names one. `contract` lies beneath them."""
+        is_ours = portable(subject.pool) == portable(self.project.pool or subject.pool)
+        choices = [PoolChoice(contract=contract or {}), *([self.project] if is_ours else []), scenario, self.given]
+        return Campaign.of(scenario, subject, choices)
+
+    def limits(self, *, ends_by_itself: bool, share: float = 1) -> Limits:
+        """A search that ends by itself takes the project's bound only from a profile that was asked for.
+
+        One among several, as a test is, has a `share` of the project's bound.
+        """
+        seconds: float | None = self.given.time
+        runs, project = self.given.runs, self.project
+        if not (seconds or runs) and (self.given.profile or not ends_by_itself):
+            seconds = project.time and max(share * project.time, min(project.time, _LEAST_SHARE_SECONDS))
+            runs = project.runs and max(round(share * project.runs), min(project.runs, _LEAST_SHARE_RUNS))
+        deadline = self.began + (seconds or (math.inf if runs or ends_by_itself else _DEFAULT_SECONDS))
+        neighbours, most = runners[-1].neighbours, runs or math.inf
+        jobs = self.settings.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * neighbours)
+        jobs = int(min(max(jobs // neighbours, 1), most))
+        most_jobs = jobs if self.settings.jobs else int(min(_MOST_GROWTH * jobs, _MOST_GROWN_JOBS, most))
+        return Limits(deadline, runs, jobs, most_jobs)
+
+
+def project_settings(profile: str | None = None, *, fallback: str | None = None) -> Settings:
+    """From `[tool.forkcheck]` in the nearest pyproject.toml, with its paths made good for the current folder.
+
+    A `profile` overrides the table, and without a seed of its own it takes a fresh one. The profile that the
+    table names, or else the `fallback`, only fills the table's gaps.
+    """
+    root = project_root()
+    path, source = root / PROJECT_FILE, f"[tool.forkcheck] in {nearby(root / PROJECT_FILE)}"
+    tools = codec.read_toml(path).get("tool", {}) if path.is_file() else {}
+    tools = codec.convert(tools, dict[str, Any], f"[tool] in {nearby(path)}")
+    table = codec.convert(tools.get("forkcheck", {}), dict[str, Any], source)
+    written = codec.convert(table.pop("profiles", {}), dict[str, dict[str, Any]], f"{source}: profiles")
+    settings = codec.convert(table, Settings, source)
+    profiles = {name: Settings.of(**keys) for name, keys in _PROFILES.items()}
+    for name, keys in written.items():
+        own = codec.convert(keys, Settings, f"{source}: profile {name}")
+        if own.profile:
+            raise UsageError(f"{source}: profile {name} cannot name another profile")
+        profiles[name] = _over(own, profiles.get(name, Settings()))
+    if chosen := profile or settings.profile or fallback:
+        if chosen not in profiles:
+            raise UsageError(f"no profile is named {chosen!r}; {suggest(chosen, profiles)}")
+        named = profiles[chosen]
+        settings = _over(named, replace(settings, seed=None)) if profile else _over(settings, named)
+    return _rooted(settings, root)
+
+
+def _over(top: Settings, base: Settings) -> Settings:
+    """`base` fills the gaps of `top`. `time` and `runs` go together, as one bound."""
+    given = {key: value for key, value in asdict(top).items() if value not in (None, ())}
+    if top.pool and base.pool and top.pool != base.pool:
+        base = replace(base, options={}, contract={})
+    given |= {"options": base.options | top.options, "contract": base.contract | top.contract}
+    if top.time or top.runs:
+        given |= {"time": top.time, "runs": top.runs}
+    return replace(base, **given)
+
+
+def _rooted(settings: Settings, root: Path) -> Settings:
+    def moved(path: str | None) -> str | None:
+        return path and nearby(root / path)
+
+    known, python = built_in(), settings.python
+    return replace(
+        settings,
+        scenarios=tuple(name if name in known else nearby(root / name) for name in settings.scenarios),
+        python=moved(python) if python and (root / python).exists() else python,
+        out=moved(settings.out),
+        baseline=moved(settings.baseline),
+    )

@@ -1,149 +1,127 @@
-"""A search from its settings to its summary."""
+"""The one place that opens supervisors, a report's folder and the totals, and handles Ctrl-C."""
 
-import math
 import os
-import secrets
-import time
-from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any, get_args
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
 
-from forkcheck.config import Campaign
-from forkcheck.model import features
-from forkcheck.model.contract import Use
-from forkcheck.model.errors import UsageError
-from forkcheck.model.faults import FaultKind
-from forkcheck.model.plan import Crash, Poison, Work
+from forkcheck.config import Config, Limits
+from forkcheck.model import codec
+from forkcheck.model.contract import Subject
+from forkcheck.model.paths import import_folders
 from forkcheck.model.program import COMMAND
-from forkcheck.model.runner import runners
-from forkcheck.model.scenario import PoolChoice, Scenario, built_in, load_scenario
-from forkcheck.model.settings import Settings, project_root
-from forkcheck.model.summary import NO_FAULT, Summary
-from forkcheck.model.units import Seconds
+from forkcheck.model.summary import Finding, Replay
+from forkcheck.model.verdict import Invariant
+from forkcheck.report.findings import finding_of_case
 from forkcheck.report.folder import Folder
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.totals import Totals
-from forkcheck.search.probe import import_folders, portable, probe, target_of
+from forkcheck.search.engine import Engine
+from forkcheck.search.filters import Sharded, Trimmed
+from forkcheck.search.sources import Source, Swept
 from forkcheck.supervisor.client import Supervisor
-
-DEFAULT_SECONDS = 25
-_MOST_DEFAULT_JOBS = 8
-_MOST_GROWTH, _MOST_GROWN_JOBS = 12, 48
-_LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
-"""With less, a scenario often fails to exercise all that it targets."""
-_FAULTS = (*get_args(FaultKind), *get_args(Crash))
+from forkcheck.supervisor.protocol import TargetSpec
+from forkcheck.triage.baseline import Baseline
+from forkcheck.triage.cases import Case, Cases
+from forkcheck.triage.grouping import grouped
 
 
-def search(
-    given: Settings, progress: Progress, *, sweep: bool = False, fallback: str | None = None, among: Sequence[str] = ()
-) -> Outcome:
-    """A sweep ends when every point has been tried; any other search, when its time or runs are spent.
+class Session(ExitStack):
+    """Its user will `start` supervisors, `open` the report once the input has proved right, `search` and `finish`."""
 
-    `fallback` is the profile to use if none is named. A search that is one `among` several scenarios takes only its
-    share of the project's bound.
-    """
-    began = time.monotonic()
-    project = Settings.of_project(given.profile, fallback=fallback)
-    names = ["aimed"] if sweep else given.scenarios or project.scenarios or built_in()
-    scenarios = [load_scenario(name) for name in dict.fromkeys(names)]
-    pool = given.pool or _pool_of(scenarios) or project.pool or "forkpool"
-    root, folders = project_root(), import_folders()
-    name = portable(pool, root, ["."])
-    # The project's options and contract are about the project's pool.
-    base = project if name == portable(project.pool or pool, root, ["."]) else PoolChoice()
-    python = given.python or project.python
-    target = target_of(pool, python, folders)
-    seconds, runs = given.time, given.runs
-    if not (seconds or runs) and (given.profile or not sweep):
-        seconds, runs = _share_of(project, scenarios, among)
-    deadline = began + (seconds or (math.inf if runs or sweep else DEFAULT_SECONDS))
-    seed = next(seed for seed in (given.seed, project.seed, secrets.randbelow(10**9)) if seed is not None)
-    jobs = given.jobs or project.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * runners[-1].neighbours)
-    jobs = max(jobs // runners[-1].neighbours, 1)
-    most_jobs = (
-        0 if given.jobs or project.jobs else min(_MOST_GROWTH * jobs, _MOST_GROWN_JOBS, runs or _MOST_GROWN_JOBS)
-    )
-    shard = given.shard or project.shard
-    folder = Folder(given.out or project.out, pool, python, folders=folders)
-    progress.seeded(seed)
-    with ExitStack() as exits:
-        supervisors = [exits.enter_context(Supervisor(target)) for _ in range(min(jobs, runs or jobs))]
-        # Hypothesis loads while the supervisors warm up.
-        from forkcheck.search.gate import Gate
-        from forkcheck.search.sources import Swept, sources_of
-        from forkcheck.triage.baseline import known_of, retry_all
-        from forkcheck.triage.sieve import Sieve
+    def __init__(self, command: str, config: Config, progress: Progress, *, spare: Path | None = None) -> None:
+        super().__init__()
+        self.supervisors: list[Supervisor] = []
+        self.folders = import_folders()
+        """Where a replay may look for the pool."""
+        self._command = command
+        self._config = config
+        self._progress = progress
+        self._folder = Folder(config.settings.out, spare)
+        self._secured: set[Case] = set()
 
-        baseline = known_of(given.baseline or project.baseline, name)
-        subject = supervisors[0].await_subject(deadline)
-        if pool == COMMAND:
-            raise UsageError("a command is checked by `forkcheck watch`")
-        subject.pool = pool
-        campaigns = [Campaign.of(scenario, subject, [base, scenario, given]) for scenario in scenarios]
-        _probe_all(supervisors[0], campaigns, deadline)
-        folder.open()
-        sources = [source for campaign in campaigns for source in sources_of(campaign, seed, endless=not sweep)]
-        totals, findings = Totals("sweep" if sweep else "run", subject, seed, began), Sieve(folder, baseline)
-        reasons = []
+    def start(self, target: TargetSpec) -> Supervisor:
+        self.supervisors.append(self.enter_context(Supervisor(target)))
+        return self.supervisors[-1]
+
+    def subject_of(self, target: TargetSpec, name: str, limits: Limits) -> Subject:
+        """Start the search's jobs, and wait for the first to describe the target."""
+        first, *_ = [self.start(target) for _ in range(limits.jobs)]
+        subject = first.await_subject(limits.deadline)
+        subject.pool = name
+        return subject
+
+    def open(self, subject: Subject, seed: int | None = None, further_files: Sequence[str] = ()) -> None:
+        self._baseline = Baseline.read(self._config.settings.baseline, subject.pool)
+        self._folder.open(further_files)
+        self.cases = Cases(self._baseline)
+        self.totals = Totals(self._command, subject, seed, self._config.began)
+        self.summary = self.totals.summary
+
+    @contextmanager
+    def running(self, limits: Limits) -> Iterator[None]:
+        """Ctrl-C ends the block, and what was found until then is still reported."""
         try:
-            progress.started(totals.summary, deadline - time.monotonic(), runs)
-            retry_all(baseline, supervisors[0].run, campaigns[0], deadline)
-            gate = Gate(sources, totals, findings, deadline, runs, shard)
-            # A scenario that the user picked or wrote is run at its full size.
-            is_stock = among or not (given.scenarios or project.scenarios)
-            gate.trims = bool(runs and is_stock and built_in().keys() >= set(names))
-            gate.search(supervisors, progress.advanced, most_jobs)
+            self._progress.started(self.summary, limits.seconds_left, limits.runs)
+            yield
         except KeyboardInterrupt:
-            reasons.append("the search was interrupted")
-            progress.interrupted()
-    summary = totals.summary
-    summary.shards = [shard.plain()] if shard else []
-    findings.close(totals)
-    summary.not_exercised = _not_exercised(summary, campaigns)
-    for source in sources:
-        if isinstance(source, Swept):
-            source.sweep.add_coverage(summary.coverage)
-    if not summary.runs and time.monotonic() > deadline:
-        reasons.append("the time ran out before any run had ended")
-    if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
-        reasons.append(NO_FAULT)
-    totals.close(set().union(*(scenario.must_exercise for scenario in scenarios)), reasons)
-    folder.finish(summary, totals.sample)
-    return Outcome(summary, folder.path)
+            self.summary.reasons.append(f"the {'search' if self._command == 'run' else self._command} was interrupted")
+            self._progress.interrupted()
 
+    def search(self, sources: Sequence[Source], limits: Limits, *, reruns: bool = True) -> None:
+        """Unless it `reruns`, no plan is run but those of the sources: nothing is shrunk or replayed."""
+        filtered = (
+            [Trimmed(source, limits.backlog_seconds) for source in sources] if limits.backlog_seconds else sources
+        )
+        if shard := self._config.settings.shard:
+            filtered, self.summary.shards = [Sharded(source, shard) for source in filtered], [shard.plain()]
+        hire = partial(self.start, self.supervisors[0].target)
+        with self.running(limits):
+            if reruns:
+                self._baseline.retry(self.supervisors[0].run, sources[0].campaign, limits.deadline)
+            Engine(filtered, self.totals, self.cases, limits, reruns=reruns).search(self.supervisors, hire, self.show)
+        for source in sources:
+            if isinstance(source, Swept):
+                source.sweep.add_coverage(self.summary.coverage)
+        if not self.summary.runs and limits.seconds_left < 0:
+            self.summary.reasons.append("the time ran out before any run had ended")
 
-def _share_of(project: Settings, scenarios: list[Scenario], among: Sequence[str]) -> tuple[Seconds | None, int | None]:
-    if not among:
-        return project.time, project.runs
-    share = sum(scenario.weight for scenario in scenarios) / sum(load_scenario(name).weight for name in among)
-    seconds, runs = project.time, project.runs
-    return (
-        Seconds(max(share * seconds, min(seconds, _LEAST_SHARE_SECONDS))) if seconds else None,
-        max(round(share * runs), min(runs, _LEAST_SHARE_RUNS)) if runs else None,
-    )
+    def show(self) -> None:
+        """Tell of the progress, and save what is new."""
+        cases = self.cases.confirmed()
+        for case in set(cases) - self._secured:
+            self._secured.add(case)
+            files: dict[str, bytes] = {}
+            self._folder.secure(self._finding(case, files), files)
+        self.summary.findings = [finding_of_case(case, self.summary.subject) for case in cases]
+        self._progress.advanced(self.summary)
 
+    def finish(self, targets: Iterable[Invariant], further_files: Mapping[str, bytes] | None = None) -> Outcome:
+        """`targets` are the invariants without which it is no pass."""
+        files = {"sample": self.totals.sample, **(further_files or {})}
+        self.summary.sample = "sample" if self.totals.sample else ""
+        self.summary.findings = grouped(self._finding(case, files) for case in self.cases.confirmed())
+        self.summary.accepted = self._baseline.reports
+        self.totals.close(targets, self.cases)
+        self._folder.finish(self.summary, files)
+        return Outcome(self.summary, self._folder.path)
 
-def _pool_of(scenarios: list[Scenario]) -> str | None:
-    pools = sorted({scenario.pool for scenario in scenarios if scenario.pool})
-    if len(pools) > 1:
-        raise UsageError(f"the scenarios name different pools ({', '.join(pools)}): run them apart, or give a pool")
-    return pools[0] if pools else None
-
-
-def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], deadline: float) -> None:
-    """Try each value of each option that the user gave."""
-    tried: list[dict[str, Any]] = []
-    for campaign in campaigns:
-        first = {name: values[0] for name, values in campaign.options.items()}
-        others = (first | {name: value} for name, values in campaign.options.items() for value in values[1:])
-        for options in (first, *others):
-            if options not in tried:
-                tried.append(options)
-                probe(supervisor, campaign.contract, campaign.scenario.workers.low, options, deadline)
-
-
-def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
-    offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
-    options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
-    known = dict.fromkeys([*_FAULTS, *get_args(Use), *get_args(Work), *get_args(Poison), *options])
-    return [name for name in known if name not in summary.exercised]
+    def _finding(self, case: Case, files: dict[str, bytes]) -> Finding:
+        """Its replay file and its history are added to `files`."""
+        finding, failure = finding_of_case(case, self.summary.subject), case.failure
+        subject = failure.campaign.subject
+        replay = Replay(
+            pool=COMMAND if failure.plan.program else subject.pool,
+            seen_on=subject.edition,
+            python=self._config.settings.python,
+            folder=os.getcwd(),
+            folders=list(self.folders),
+            contract=failure.campaign.overrides,
+            invariant=failure.invariant,
+            replays=finding.replays,
+            plan=failure.plan,
+        )
+        finding.replay, finding.history = f"replay {len(files)}", f"history {len(files)}"
+        files |= {finding.replay: codec.readable(replay), finding.history: failure.result.history}
+        return finding

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import pytest
 
+import forkcheck
 from forkcheck.load import grid
-from forkcheck.load.session import Request, load
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import built_in, load_experiment
 from forkcheck.report import stored
-from forkcheck.report.progress import Progress
 
 POOLS = """
 import time
@@ -76,7 +75,7 @@ def measure(workdir):
     def run(text="", **given):
         Path("mine.toml").write_text(f'work = "sleep"\nwarm_up = 0\n{text}')
         settings = {"experiment": "mine.toml", "workers": [1], "repeats": 1, "time": "2s", "out": "out"} | given
-        summary, folder = load(Request.of("test", **settings), Progress())
+        summary, folder = forkcheck.experiment(settings.pop("experiment", None), **settings)
         return summary, stored.results_in(folder, summary)
 
     return run

@@ -1,14 +1,19 @@
 import pytest
+from msgspec.structs import replace
 
+from forkcheck.config import Campaign, Config
 from forkcheck.invariants import judge
 from forkcheck.model import codec
 from forkcheck.model import history as events
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.history import History, Outcome
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Submit
-from forkcheck.report.folder import Folder
-from forkcheck.report.story import finding_of
-from forkcheck.report.totals import Totals
+from forkcheck.model.scenario import Scenario
+from forkcheck.model.settings import Settings
+from forkcheck.report import views
+from forkcheck.report.progress import Progress
+from forkcheck.session import Session
+from forkcheck.triage.failure import failures_of
 
 MS = 1_000_000
 
@@ -56,19 +61,19 @@ def report(workdir):
     """Writes the report of these histories, as a search would."""
 
     def write(name, *histories, pool="some-pool", targets=(), **fields):
-        totals, folder = Totals("run", Subject(pool, "CPython 3"), 7, 0), Folder(name, pool, None)
-        folder.open()
-        for each in histories:
-            result = judge(each)
-            result.history = codec.encode(each)
-            totals.add("made-up", result)
-            for invariant in result.findings:
-                totals.summary.findings.append(finding_of(each.plan, invariant, result))
-                folder.save(totals.summary.findings[-1], each.plan, {}, result.history)
-        summary = totals.close(targets, [])
-        for field, value in fields.items():
-            setattr(summary, field, value)
-        folder.finish(summary, totals.sample)
-        return folder.path
+        campaign = Campaign.of(Scenario(name="made-up"), Subject(pool, "CPython 3"), [])
+        with Session("run", Config(Settings(out=name)), Progress()) as session:
+            session.open(campaign.subject, 7)
+            for each in histories:
+                result = judge(each)
+                result.history = codec.encode(each)
+                number = session.totals.add("made-up", result)
+                for failure in failures_of(campaign, each.plan, result):
+                    session.cases.admit(failure, number, None, 0)
+            summary, folder = session.finish(targets)
+        if fields:
+            codec.write_json(folder / "summary.json", summary := replace(summary, **fields))
+            views.write(summary, folder)
+        return folder
 
     return write

@@ -15,11 +15,9 @@ from forkcheck.model.errors import UsageError
 from forkcheck.model.history import History, Outcome, Refused
 from forkcheck.model.results import SERIAL, Cell, Row, Spread, State
 from forkcheck.model.verdict import Result
-from forkcheck.report.folder import Folder
-from forkcheck.report.progress import Progress
-from forkcheck.report.story import finding_of
-from forkcheck.report.totals import Totals
+from forkcheck.session import Session
 from forkcheck.supervisor.protocol import Order
+from forkcheck.triage.failure import failures_of
 
 OVERHEAD_SECONDS = 0.15
 """About what a trial takes beyond its load: the start and the end of its pool."""
@@ -43,16 +41,12 @@ class Run(NamedTuple):
 class Bench:
     """A cell that hangs or fails is not repeated, and the time that it took is not charged to the others."""
 
-    def __init__(
-        self, entrants: dict[str, Entrant], totals: Totals, folder: Folder, progress: Progress, deadline: float
-    ) -> None:
+    def __init__(self, entrants: dict[str, Entrant], session: Session, deadline: float) -> None:
         self.entrants = entrants
         self.rows: dict[Cell, Row] = {}
         self.rounds_due = 1
         """So many rounds are finished even when the time has run out."""
-        self._totals = totals
-        self._folder = folder
-        self._progress = progress
+        self._session = session
         self._deadline = deadline
 
     @property
@@ -86,9 +80,11 @@ class Bench:
 
     def run(self, pool: str, trial: Trial) -> Run:
         entrant = self.entrants[pool]
-        deadline = time.monotonic() + _SLACK * trial.seconds + entrant.contract.patience + _HANG_SECONDS
+        deadline = time.monotonic() + _SLACK * trial.seconds + entrant.campaign.contract.patience + _HANG_SECONDS
         gauge_ms = max(round(1000 * trial.seconds / _GAUGES_IN_A_TRIAL), _SHORTEST_GAUGE_MS)
-        result = entrant.supervisor.run(Order(trial.plan, entrant.contract, deadline, keep=True, gauge_ms=gauge_ms))
+        result = entrant.supervisor.run(
+            Order(trial.plan, entrant.campaign.contract, deadline, keep=True, gauge_ms=gauge_ms)
+        )
         history = codec.decode(result.history, History)
         # One process is no pool, so the invariants say nothing of it.
         result = replace(result, verdicts={}) if pool == SERIAL else result
@@ -102,22 +98,11 @@ class Bench:
             row.measures = _spreads(row.repeats)
         if row.cell.pool != SERIAL:
             is_small = len(run.result.history) <= _LARGEST_SAMPLE_BYTES
-            self._totals.add(row.cell.pool, run.result if is_small else replace(run.result, history=b""))
-            self._note_findings(self.entrants[row.cell.pool], run)
-        self._progress.advanced(self._totals.summary)
-
-    def _note_findings(self, entrant: Entrant, run: Run) -> None:
-        summary, plan = self._totals.summary, run.history.plan
-        subject = "" if entrant.subject.title == summary.subject.title else entrant.subject.title
-        for name in run.result.findings:
-            finding = replace(finding_of(plan, name, run.result), subject=subject)
-            symptom = (subject, name, finding.breach.kind)
-            alike = (each for each in summary.findings if (each.subject, each.invariant, each.breach.kind) == symptom)
-            if known := next(alike, None):
-                known.runs += 1
-            else:
-                self._folder.save(finding, plan, entrant.overrides, run.result.history, entrant.subject.pool)
-                summary.findings.append(finding)
+            result = run.result if is_small else replace(run.result, history=b"")
+            number = self._session.totals.add(row.cell.pool, result)
+            for failure in failures_of(self.entrants[row.cell.pool].campaign, run.history.plan, run.result):
+                self._session.cases.admit(failure, number, None, self._deadline)
+        self._session.show()
 
 
 def _state(result: Result, history: History) -> State:

@@ -1,27 +1,27 @@
 """Measures the user's own job: first alone, then each pool's best chunk size, then pools and workers side by side."""
 
 import math
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign, Config
 from forkcheck.load import plans
 from forkcheck.load.bench import OVERHEAD_SECONDS, Bench, Run
 from forkcheck.load.entrants import Entrant
 from forkcheck.load.grid import worker_counts
 from forkcheck.load.measure import input_count
 from forkcheck.load.plans import Trial
-from forkcheck.model.contract import Contract
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import Experiment
 from forkcheck.model.history import Called, Remark
 from forkcheck.model.plan import Flow
 from forkcheck.model.results import SERIAL, Cell
+from forkcheck.model.scenario import Scenario
 from forkcheck.model.units import counted
 from forkcheck.report.tables import number
 from forkcheck.search.probe import target_of
-from forkcheck.supervisor.client import Supervisor
+from forkcheck.session import Session
 
 _SERIAL_ADAPTER = "forkcheck.driver.flow_job:Serial"
 _CHUNKS_A_WORKER = 4
@@ -40,9 +40,9 @@ class Source(NamedTuple):
     inputs: str
 
 
-def serial_entrant(python: str | None, exits: ExitStack) -> Entrant:
-    supervisor = exits.enter_context(Supervisor(target_of(_SERIAL_ADAPTER, python)))
-    return Entrant(supervisor, supervisor.subject, Contract(), {}, {"": {}})
+def serial_entrant(config: Config, session: Session) -> Entrant:
+    supervisor = session.start(target_of(_SERIAL_ADAPTER, config.settings.python))
+    return Entrant(supervisor, Campaign.of(Scenario(), supervisor.subject, []), {"": {}})
 
 
 class Job:

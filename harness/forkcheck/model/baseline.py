@@ -1,9 +1,11 @@
 """A baseline: the findings that a project knows of and accepts. docs/ci.md explains how they are matched."""
 
+import shlex
 from typing import Any
 
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.plan import Plan
+from forkcheck.model.signature import Signature
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Invariant
 
@@ -23,9 +25,21 @@ class Entry(Data, kw_only=True):
     sites: list[str]
     causes: list[str]
     triggers: list[list[str]] = []
+    signatures: list[Signature] = []
     contract: dict[str, Any] = {}
     replays: Rate
     plan: Plan
+
+    @property
+    def subject(self) -> str:
+        """The pool, or the command of a watched program."""
+        return shlex.join(self.plan.program.arguments) if self.plan.program else self.pool
+
+    @property
+    def known_by(self) -> list[Signature]:
+        """An earlier release stored only their parts."""
+        sites = self.sites or [""]
+        return [*self.signatures] or [Signature.of(self.invariant, self.kind, each, self.causes) for each in sites]
 
 
 class Baseline(Data, kw_only=True):

@@ -1,5 +1,6 @@
 """Model objects to and from JSON and TOML, with errors that name the place and the fix."""
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -55,6 +56,12 @@ def convert(written: object, kind: type[T], source: object) -> T:
         raise UsageError(f"{source}: {_explain(error, kind)}") from None
 
 
+def from_keywords(given: dict[str, Any], kind: type[T]) -> T:
+    """Those that are None were not given."""
+    texts = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
+    return convert({key: value for key, value in texts.items() if value is not None}, kind, "wrong option")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(_read(path, MAX_TOML_BYTES))
@@ -87,8 +94,12 @@ def write_file(path: Path, content: bytes) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
+def readable(value: object) -> bytes:
+    return msgspec.json.format(encode(value)) + b"\n"
+
+
 def write_json(path: Path, value: object) -> None:
-    write_file(path, msgspec.json.format(encode(value)) + b"\n")
+    write_file(path, readable(value))
 
 
 def require_format(version: object, source: object) -> None:

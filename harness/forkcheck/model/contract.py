@@ -86,4 +86,8 @@ class Subject(Data):
 
     @property
     def title(self) -> str:
-        return " ".join(filter(None, [self.pool, self.version, self.interpreter and f"on {self.interpreter}"]))
+        return f"{self.pool} {self.edition}".strip()
+
+    @property
+    def edition(self) -> str:
+        return " ".join(filter(None, [self.version, self.interpreter and f"on {self.interpreter}"]))

@@ -1,20 +1,35 @@
 """What a search leaves on disk: its summary, and a replay file for each finding. docs/reports.md explains the keys."""
 
+import math
 from typing import Any, Literal
 
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Count, Subject
 from forkcheck.model.faults import Phase
 from forkcheck.model.plan import Plan
+from forkcheck.model.signature import Signature
 from forkcheck.model.verdict import Breach, Invariant, Status
 
 NO_FAULT, UNPROVEN = "no fault fired", "no run had a fair chance to break"
 """The reasons for doubt that another shard can remove."""
 
+_STEADY_RATE = 0.9
+_MISS_CHANCE, _MOST_RUNS = 0.001, 200
+
 
 class Rate(Data):
     failed: Count = 0
     tried: Count = 0
+
+    @property
+    def is_steady(self) -> bool:
+        return self.failed >= max(_STEADY_RATE * self.tried, 1)
+
+    @property
+    def runs_to_be_sure(self) -> int:
+        """After so many runs without a failure, the bug is gone."""
+        rate = min((self.failed + 1) / (self.tried + 2), 0.99)
+        return min(math.ceil(math.log(_MISS_CHANCE) / math.log1p(-rate)), _MOST_RUNS) if self.tried else _MOST_RUNS
 
 
 class Replay(Data, kw_only=True):
@@ -22,6 +37,8 @@ class Replay(Data, kw_only=True):
 
     format: int = FORMAT
     pool: str
+    seen_on: str = ""
+    """The pool's version and its interpreter."""
     python: str | None = None
     folder: str = ""
     folders: list[str] = []
@@ -52,6 +69,13 @@ class Finding(Data, kw_only=True):
     """Each site at which it was seen."""
     triggers: list[list[str]] = []
     """The least that the plans which showed it had in them."""
+    signatures: list[Signature] = []
+
+    @property
+    def known_by(self) -> list[Signature]:
+        """An earlier release stored only their parts."""
+        sites = self.sites or [self.breach.site]
+        return self.signatures or [Signature.of(self.invariant, self.breach.kind, each, self.causes) for each in sites]
 
 
 class Accepted(Data, kw_only=True):

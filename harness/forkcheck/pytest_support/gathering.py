@@ -9,9 +9,9 @@ from typing import Any
 
 import pytest
 
+from forkcheck.config import project_settings
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
-from forkcheck.model.settings import Settings
 from forkcheck.pytest_support.searches import unpack
 from forkcheck.report import text
 from forkcheck.report.folder import Folder
@@ -44,7 +44,7 @@ class Gathering:
 
     def _store(self, test: str, files: dict[str, str]) -> Path:
         if not self._folder:
-            self._folder = _opened(self._options.get("out") or Settings.of_project(self._options.get("profile")).out)
+            self._folder = _opened(self._options.get("out") or project_settings(self._options.get("profile")).out)
         name = re.sub(r"[^\w-]+", "-", test, flags=re.ASCII)[-_LONGEST_NAME:].strip("-")
         paths = (self._folder / "tests" / (f"{name}-{number}" if number > 1 else name) for number in count(1))
         part = _opened(str(next(path for path in paths if path not in self._parts)))
@@ -74,7 +74,7 @@ class Gathering:
 
 
 def _opened(out: str | None) -> Path:
-    folder = Folder(out, "", None)
+    folder = Folder(out)
     folder.open()
     return folder.path
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from forkcheck.config import project_settings
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.runner import T
 from forkcheck.model.settings import Settings
@@ -19,7 +20,7 @@ from forkcheck.report.text import printable
 
 def validate(options: dict[str, Any]) -> None:
     try:
-        Settings.of_project(Settings.of("wrong option", **options).profile)
+        project_settings(Settings.of(**options).profile)
         if "out" in options:
             os.makedirs(options["out"], exist_ok=True)
     except OSError as error:

@@ -1,18 +1,17 @@
 """The folder of one report. It replaces an earlier report's files, and never any others."""
 
-import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+
+from msgspec.structs import replace
 
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
-from forkcheck.model.plan import Plan
-from forkcheck.model.summary import Finding, Replay, Summary
+from forkcheck.model.summary import Finding, Summary
 from forkcheck.report import views
 from forkcheck.report.stored import LOAD_FILES, SUMMARY
 
@@ -24,15 +23,11 @@ _SAMPLE = "sample.history.json"
 class Folder:
     """Without `out`, it is a new folder under reports/, linked as reports/latest. `spare` is never removed."""
 
-    def __init__(
-        self, out: str | None, pool: str, python: str | None, spare: Path | None = None, folders: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, out: str | None, spare: Path | None = None) -> None:
         self.path = Path(out) if out else _REPORTS
         self._is_default = not out
-        self._pool = pool
-        self._python = python
         self._spare = spare
-        self._folders = list(folders)
+        self._early: list[Finding] = []
 
     def open(self, further: Sequence[str] = ()) -> None:
         """`further` are the files to be written beyond those of every report."""
@@ -81,35 +76,18 @@ class Folder:
     def _refusal(self, name: str) -> UsageError:
         return UsageError(f"{self.path / name} is not forkcheck's to replace: choose another folder")
 
-    def _free_names(self, finding: Finding) -> tuple[str, str]:
+    def _store(self, finding: Finding, files: Mapping[str, bytes]) -> Finding:
+        """It may lack either of its files."""
         stems = (f"findings/{finding.invariant}-{number}" for number in count(1))
         stem = next(stem for stem in stems if not any(self.path.glob(f"{stem}.*")))
-        return f"{stem}.json", f"{stem}.history.json"
+        names = {finding.replay: f"{stem}.json", finding.history: f"{stem}.history.json", "": ""}
+        for key in filter(None, names):
+            codec.write_file(self.path / names[key], files[key])
+        return replace(finding, replay=names[finding.replay], history=names[finding.history])
 
-    def adopt(self, finding: Finding, replay: bytes, history: bytes) -> None:
-        """Give a finding its files as they are. It may lack either."""
-        replay_name, history_name = self._free_names(finding)
-        finding.replay, finding.history = replay_name if replay else "", history_name if history else ""
-        for name, content in ((replay_name, replay), (history_name, history)):
-            if content:
-                codec.write_file(self.path / name, content)
-
-    def save(self, finding: Finding, plan: Plan, contract: dict[str, Any], history: bytes, pool: str = "") -> None:
-        """`pool` is for a folder that holds the findings of several."""
-        if not finding.replay:
-            finding.replay, finding.history = self._free_names(finding)
-        replay = Replay(
-            pool=pool or self._pool,
-            python=self._python,
-            folder=os.getcwd(),
-            folders=self._folders,
-            contract=contract,
-            invariant=finding.invariant,
-            replays=finding.replays,
-            plan=plan,
-        )
-        codec.write_json(self.path / finding.replay, replay)
-        codec.write_file(self.path / finding.history, history)
+    def secure(self, finding: Finding, files: Mapping[str, bytes]) -> None:
+        """Save a finding until the report is written, in case it never is."""
+        self._early.append(self._store(finding, files))
 
     def discard(self, finding: Finding) -> None:
         paths = [self.path / "findings" / Path(name).name for name in (finding.replay, finding.history) if name]
@@ -117,9 +95,15 @@ class Folder:
             for path in paths:
                 path.unlink(missing_ok=True)
 
-    def finish(self, summary: Summary, sample: bytes = b"") -> None:
-        if sample:
-            summary.sample = _SAMPLE
-            codec.write_file(self.path / _SAMPLE, sample)
+    def finish(self, summary: Summary, files: Mapping[str, bytes]) -> None:
+        """`files` has each file under the name that the summary gives it, which then becomes its name here."""
+        for finding in self._early:
+            self.discard(finding)
+        summary.findings = [self._store(finding, files) for finding in summary.findings]
+        named = {name: files[name] for name in LOAD_FILES if name in files}
+        if summary.sample:
+            named[_SAMPLE], summary.sample = files[summary.sample], _SAMPLE
+        for name, content in named.items():
+            codec.write_file(self.path / name, content)
         codec.write_json(self.path / SUMMARY, summary)
         views.write(summary, self.path)

@@ -8,7 +8,6 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
-from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import Phase
@@ -16,6 +15,7 @@ from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
 from forkcheck.report.shards import gaps, standing_reasons
+from forkcheck.triage.grouping import grouped
 
 T = TypeVar("T")
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -42,14 +42,10 @@ def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = Fal
     summary = combine(list(rooted.values()), whole=whole)
     # Measures from different times or machines cannot be joined, so only a lone experiment keeps its own.
     lone = [folder for folder, part in parts.items() if len(parts) == 1 and stored.results_in(folder, part)]
-    measures = {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
-    target = Folder(out, summary.subject.pool, None)
+    files |= {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
+    target = Folder(out)
     target.open(stored.LOAD_FILES if summary.command == "load" else ())
-    for name, content in measures.items():
-        codec.write_file(target.path / name, content)
-    for finding in summary.findings:
-        target.adopt(finding, files.get(finding.replay, b""), files.get(finding.history, b""))
-    target.finish(summary, files.get(summary.sample, b""))
+    target.finish(summary, files)
     return summary, target.path
 
 
@@ -162,19 +158,5 @@ def _coverage(parts: list[Summary], phase: Phase) -> Coverage:
 
 
 def _findings(parts: Sequence[Summary], title: str) -> list[Finding]:
-    """Findings of one pool with one symptom and the same causes are one, and the smallest plan stands for it."""
-    groups: dict[object, list[Finding]] = {}
-    for part in parts:
-        for finding in part.findings:
-            subject = finding.subject or part.subject.title
-            key = (subject, finding.invariant, finding.breach.kind, finding.breach.site, *finding.causes)
-            groups.setdefault(key, []).append(replace(finding, subject="" if subject == title else subject))
-    return [
-        replace(
-            min(same, key=lambda each: (not each.shrunk, len(each.steps))),
-            runs=sum(each.runs for each in same),
-            sites=_distinct(site for each in same for site in each.sites),
-            triggers=list(map(list, _distinct(tuple(trigger) for each in same for trigger in each.triggers))),
-        )
-        for same in groups.values()
-    ]
+    named = ((finding, finding.subject or part.subject.title) for part in parts for finding in part.findings)
+    return grouped(replace(finding, subject="" if subject == title else subject) for finding, subject in named)

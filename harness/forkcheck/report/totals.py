@@ -3,13 +3,14 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from importlib.metadata import version
 
 from forkcheck.model.contract import Subject
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import UNPROVEN, Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
+from forkcheck.triage.cases import Cases
 
 _SAMPLE_TASKS = 200
 
@@ -28,18 +29,21 @@ class Totals:
         """The history of a passing run, if possible one in which faults fired."""
         self._sample_has_faults = False
         self._began = began
+        self._broken: dict[int, dict[Invariant, bool]] = {}
+        """For each failed run, whether each breach only follows from a hang."""
 
     def wants_sample(self, plan: Plan) -> bool:
         return plan.task_count <= _SAMPLE_TASKS and (
             not self.sample or (bool(plan.faults) and not self._sample_has_faults)
         )
 
-    def add(self, scenario: str, result: Result) -> None:
+    def add(self, scenario: str, result: Result) -> int:
+        """Returns the number of the run."""
         summary = self.summary
         if result.doubt:
             _count(summary.doubts, [result.doubt])
         if result.doubt == "out of time" and not result.breaches:
-            return
+            return 0
         if result.history and not (result.breaches or result.doubt or self._sample_has_faults):
             self.sample, self._sample_has_faults = result.history, bool(result.fired)
         summary.runs += 1
@@ -53,19 +57,33 @@ class Totals:
             tally.inconclusive += verdict.status == "inconclusive"
             _count(tally.exercised, verdict.exercised)
             _judge(tally)
+        if result.breaches:
+            self._broken[summary.runs] = {name: breach.follows_hang for name, breach in result.breaches.items()}
+        return summary.runs
 
-    def accept(self, result: Result, names: Collection[Invariant]) -> None:
-        """Take back these failures of a run that was added, since the baseline accepts them."""
-        for name in names:
-            tally = self.summary.invariants[name]
-            tally.failed -= 1
-            tally.accepted += 1
-            _judge(tally)
-        self.summary.failed_runs -= set(names) == set(result.breaches)
+    def _take_back(self, cases: Cases) -> None:
+        """The failures that the baseline accepts, and those that only haste has seen."""
+        standing = {(run, signature.invariant) for case in cases.confirmed() for run, signature in case.sightings}
+        accepted = {(run, signature.invariant) for run, signature in cases.accepted}
+        self.summary.failed_runs = len({run for run, _ in standing})
+        if len(cases.open) > len(cases.confirmed()):
+            _count(self.summary.doubts, ["stalled"])
+        for run, breaches in self._broken.items():
+            for name, follows_hang in breaches.items():
+                tally, failure = self.summary.invariants[name], (run, "no-hang" if follows_hang else name)
+                if failure not in standing:
+                    tally.failed -= 1
+                    tally.accepted += failure in accepted
+                    tally.inconclusive += failure not in accepted
+                    _judge(tally)
 
-    def close(self, targets: Iterable[Invariant], reasons: list[str]) -> Summary:
-        """`reasons` are further grounds on which a search without failures is no pass."""
-        summary = self.summary
+    def close(self, targets: Iterable[Invariant], cases: Cases) -> None:
+        """The summary's `reasons` may hold further grounds on which a search without failures is no pass.
+
+        If it has already failed, they say why.
+        """
+        self._take_back(cases)
+        summary, reasons = self.summary, self.summary.reasons
         summary.seconds = round(time.monotonic() - self._began, 3)
         summary.exercised = dict(sorted(summary.exercised.items()))
         summary.targets = [name for name in INVARIANTS if name in targets]
@@ -76,9 +94,9 @@ class Totals:
             reasons = [*reasons, "ptrace is denied here, so processes were only sampled"]
         if summary.doubts.get("stalled"):
             reasons = [*reasons, "the time ran out while a run stood still, which may be a hang: allow more time"]
-        summary.verdict = "fail" if summary.failed_runs else "inconclusive" if reasons else "pass"
-        summary.reasons = [] if summary.failed_runs else reasons
-        return summary
+        if summary.verdict != "fail":
+            summary.verdict = "fail" if summary.failed_runs else "inconclusive" if reasons else "pass"
+            summary.reasons = [] if summary.failed_runs else reasons
 
 
 def _judge(tally: Tally) -> None:

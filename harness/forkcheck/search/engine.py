@@ -1,188 +1,151 @@
-"""The search: each job takes the next plan, runs it under its own supervisor, and refines what fails."""
+"""The engine: each job takes the next plan from a source, or the next step of triage, and runs it."""
 
-import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from functools import partial
 
-from forkcheck.model.summary import Summary
+from forkcheck.config import Limits
 from forkcheck.model.verdict import Result
 from forkcheck.report.totals import Totals
 from forkcheck.search.idleness import Idleness
-from forkcheck.search.shrink import Enough
-from forkcheck.search.sources import Drawn, Trial
+from forkcheck.search.sources import Source, Trial
 from forkcheck.supervisor.client import Dismissed, Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
-from forkcheck.triage.findings import Case, Findings
-from forkcheck.triage.minimize import Failure, Refiner
+from forkcheck.triage.cases import Case, Cases
+from forkcheck.triage.failure import Run, failures_of
 
 _OVERTIME_SECONDS = 1
 """How long a run that is under way at the deadline may go on."""
-_REFINING_SECONDS = 8
-_REFINING_SHARE = 0.25
+_TRIAGE_OVERTIME_SECONDS = 3
+"""So that a failure of the last moment is replayed too."""
+_CLOSING_SHARE = 0.3
+"""Triage has half of the time, and in this last part all that it wants."""
 _PROGRESS_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.12
-_BACKLOG_TASKS, _BACKLOG_SHARE = 500, 0.08
 
 
 class Engine:
-    def __init__(
-        self,
-        sources: list[Drawn],
-        totals: Totals,
-        findings: Findings,
-        deadline: float,
-        runs: int | None,
-        *,
-        refine: bool = True,
-    ) -> None:
-        self._sources = sources
-        self._totals = totals
-        self._findings = findings
-        self._deadline = deadline
-        self._by_runs = runs is not None
-        self._runs_left = math.inf if runs is None else runs
-        self._refining_seconds = min(_REFINING_SECONDS, _REFINING_SHARE * (deadline - time.monotonic()))
-        # A backlog can take minutes in a pool that forks for each task, and other scenarios are waiting.
-        shared = len(sources) > 1 and not self._by_runs
-        self._backlog_seconds = max(_BACKLOG_SHARE * (deadline - time.monotonic()), 1) if shared else None
-        # With this much counted against each, weighty sources have several turns before the slow, light ones.
-        self._head_start = 0 if self._by_runs else min(_HEAD_START_SECONDS, (deadline - time.monotonic()) / 200)
-        self._changed = threading.Condition()
-        self._under_way = 0
-        self._hasty = False
-        self._refines = refine
+    """Unless it `reruns`, it runs each plan of its sources once, with full patience, and no other."""
 
-    def search(self, supervisors: list[Supervisor], on_progress: Callable[[Summary], None], most_jobs: int = 0) -> None:
-        """Many pools mostly sleep, so jobs are added, up to `most_jobs`, while the machine has time to spare."""
-        supervisors, idleness = list(supervisors), Idleness()
-        with ExitStack() as exits, ThreadPoolExecutor(max(len(supervisors), most_jobs)) as threads:
+    def __init__(
+        self, sources: Sequence[Source], totals: Totals, cases: Cases, limits: Limits, *, reruns: bool
+    ) -> None:
+        self._totals = totals
+        self._cases = cases
+        self._limits = limits
+        self._reruns = reruns
+        self._by_runs = limits.runs is not None
+        self._closing_seconds = _CLOSING_SHARE * limits.seconds_left
+        self._triage_deadline = limits.deadline + _TRIAGE_OVERTIME_SECONDS
+        # With this much counted against each, weighty sources have several turns before the slow, light ones.
+        self._spent = dict.fromkeys(
+            sources, 0 if self._by_runs else min(_HEAD_START_SECONDS, limits.seconds_left / 200)
+        )
+        self._triage_lead = 0.0
+        """The seconds that triage has had beyond those of the search."""
+        self._changed = threading.Condition()
+        self._taken = self._under_way = 0
+        self._hasty = self._is_over = False
+
+    def search(self, supervisors: list[Supervisor], hire: Callable[[], Supervisor], show: Callable[[], None]) -> None:
+        """Many pools mostly sleep, so while the machine has time to spare, it may `hire` more supervisors."""
+        idleness = Idleness()
+        with ThreadPoolExecutor(max(len(supervisors), self._limits.most_jobs)) as threads:
             try:
                 jobs = [threads.submit(self._work, supervisor) for supervisor in supervisors]
                 while (state := wait(jobs, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
-                    if len(jobs) < most_jobs and not state.done and idleness.has_room():
-                        supervisors.append(exits.enter_context(Supervisor(supervisors[0].target)))
-                        jobs.append(threads.submit(self._work, supervisors[-1]))
+                    if self._under_way == len(jobs) < self._limits.most_jobs and idleness.has_room():
+                        jobs.append(threads.submit(self._work, hire()))
                     for job in state.done:
                         job.result()
                     with self._changed:
-                        self._totals.summary.findings = [case.finding for case in self._findings.cases]
-                        on_progress(self._totals.summary)
+                        show()
                 for job in jobs:
                     job.result()
-            finally:
+            except BaseException:
                 with self._changed:
-                    self._runs_left = 0
+                    self._is_over = True
                     self._changed.notify_all()
                 for supervisor in supervisors:
                     supervisor.dismiss()
+                raise
 
     def _work(self, supervisor: Supervisor) -> None:
         with suppress(Dismissed):
             assert supervisor.subject
-            while taken := self._take():
-                source, trial = taken
-                began = time.monotonic()
-                result = self._run(supervisor, source, trial)
+            while work := self._take():
+                work(supervisor.run)
                 with self._changed:
                     self._under_way -= 1
                     self._changed.notify_all()
-                    source.ended(trial, result)
-                    self._totals.add(source.campaign.scenario.name, result)
-                    self._hasty |= any(breach.by_waiting for breach in result.breaches.values())
-                    cases = self._open_cases(_failures(source, trial, result))
-                    # To wait out a new hang takes seconds, and its source must not lose its turns by that.
-                    if not (self._by_runs or cases):
-                        source.spent += time.monotonic() - began
-                while cases and self._refines:
-                    cases += self._refine(supervisor, cases.pop(0))
 
-    def _take(self) -> tuple[Drawn, Trial] | None:
-        """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
+    def _take(self) -> Callable[[Run], None] | None:
         with self._changed:
-            while self._runs_left > 0 and time.monotonic() < self._deadline:
-                ranked = sorted(self._sources, key=self._turn_of)
-                offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
-                source, trial = next((offer for offer in offers if offer[1]), (None, None))
-                if not source or not trial:
-                    if not self._under_way:
-                        break
-                    self._changed.wait()
-                elif not self._by_runs and trial.avoidable and self._findings.avoids(trial.plan):
-                    source.ended(trial, None)
-                else:
-                    source.spent += 1 if self._by_runs else 0.001
-                    self._runs_left -= 1
+            while not self._is_over:
+                is_due = self._triage_lead <= 0 or self._limits.seconds_left <= self._closing_seconds
+                if work := (self._next_case() if is_due else None) or self._next_trial() or self._next_case():
                     self._under_way += 1
-                    return source, trial
+                    return work
+                if not self._under_way:
+                    break
+                self._changed.wait()
         return None
 
-    def _turn_of(self, source: Drawn) -> float:
-        return (source.spent + self._head_start) / source.campaign.scenario.weight
+    def _next_case(self) -> Callable[[Run], None] | None:
+        case = self._cases.take() if self._reruns and time.monotonic() < self._triage_deadline else None
+        return partial(self._advance, case) if case else None
 
-    def _run(self, supervisor: Supervisor, source: Drawn, trial: Trial) -> Result:
-        def run(*, hasty: bool) -> Result:
-            deadline = min(self._deadline + _OVERTIME_SECONDS, latest_end(trial.plan))
-            contract = source.campaign.contract
-            keep = trial.record or self._totals.wants_sample(trial.plan)
-            share = self._backlog_seconds if trial.plan.task_count >= _BACKLOG_TASKS else None
-            order = Order(trial.plan, contract, deadline, hasty, trial.record, keep, share_seconds=share)
-            return self._perform(supervisor, source, trial, order)
+    def _next_trial(self) -> Callable[[Run], None] | None:
+        """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
+        while self._taken != self._limits.runs and self._limits.seconds_left > 0:
+            ranked = sorted(self._spent, key=lambda source: self._spent[source] / source.campaign.scenario.weight)
+            offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
+            source, trial = next((offer for offer in offers if offer[1]), (None, None))
+            if not source or not trial:
+                break
+            if not self._by_runs and trial.avoidable and self._cases.avoids(trial.plan):
+                source.ended(trial, None)
+                continue
+            self._spent[source] += 1 if self._by_runs else 0.001
+            self._taken += 1
+            if not trial.is_foreign:
+                return partial(self._try, source, trial)
+        return None
 
-        hasty = self._hasty
-        result = run(hasty=hasty)
+    def _advance(self, case: Case, run: Run) -> None:
+        began = time.monotonic()
+        self._cases.advance(case, run, self._triage_deadline)
         with self._changed:
-            waited = [failure for failure in _failures(source, trial, result) if failure.breach.by_waiting]
-            unconfirmed = hasty and not all(map(self._findings.known, waited))
-            if starved := result.doubt == "starved" and not result.breaches:
-                self._totals.add(source.campaign.scenario.name, result)
-        return run(hasty=False) if unconfirmed or starved else result
+            self._triage_lead += time.monotonic() - began
 
-    def _perform(self, supervisor: Supervisor, source: Drawn, trial: Trial, order: Order) -> Result:
-        return supervisor.run(order)
-
-    def _open_cases(self, failures: list[Failure]) -> list[Case]:
-        return list(filter(None, map(self._findings.add, failures)))
-
-    def _refine(self, supervisor: Supervisor, case: Case) -> list[Case]:
-        """Returns the further cases that show once this one's cause is known."""
-        is_new = case.refining
-        failure = case.failure if is_new else case.rivals[-1]
-        refiner = Refiner(failure, supervisor.run, self._refining_seconds, self._deadline)
-        with suppress(Enough):
-            refiner.shrink()
-        if not is_new:
-            with suppress(Enough):
-                refiner.count_replays()
-                with self._changed:
-                    self._findings.contested(case, refiner.failure, refiner.replays)
-            return []
+    def _try(self, source: Source, trial: Trial, run: Run) -> None:
+        began, campaign = time.monotonic(), source.campaign
+        result = self._run(source, trial, run, hasty=self._hasty)
+        failures = failures_of(campaign, trial.plan, result)
+        is_unsure = not all(failure.is_confirmed or self._cases.is_known(failure) for failure in failures)
+        is_starved = self._reruns and result.doubt == "starved" and not result.breaches
+        if is_starved:
+            with self._changed:
+                self._totals.add(campaign.scenario.name, result)
+        if is_starved or is_unsure:
+            result = self._run(source, trial, run, hasty=False)
+            failures = failures_of(campaign, trial.plan, result)
         with self._changed:
-            parked = self._findings.shrunk(case, refiner.failure, fully=refiner.shrunk)
-            merged = case not in self._findings.cases
-        if not merged:
-            with suppress(Enough):
-                refiner.count_replays()
-            with self._changed:
-                self._findings.replayed(case, refiner.replays, refiner.sites)
-        return self._reopen(supervisor, parked)
+            source.ended(trial, result)
+            number = self._totals.add(campaign.scenario.name, result)
+            self._hasty |= self._reruns and any(breach.by_waiting for breach in result.breaches.values())
+        seconds, rerun = time.monotonic() - began, run if self._reruns else None
+        opened = [self._cases.admit(failure, number, rerun, self._limits.deadline) for failure in failures]
+        with self._changed:
+            self._triage_lead -= seconds
+            # To wait out a new hang takes seconds, and its source must not lose its turns by that.
+            self._spent[source] += 0 if self._by_runs or any(opened) else seconds
 
-    def _reopen(self, supervisor: Supervisor, failures: list[Failure]) -> list[Case]:
-        """They passed for a known finding, so they may have been found in haste."""
-        cases = []
-        for failure in failures:
-            with self._changed:
-                if failure.is_confirmed or self._findings.known(failure):
-                    cases += self._open_cases([failure])
-                    continue
-            with suppress(Enough):
-                if confirmed := Refiner(failure, supervisor.run, 0, self._deadline).again_with_patience():
-                    with self._changed:
-                        cases += self._open_cases([confirmed])
-        return cases
-
-
-def _failures(source: Drawn, trial: Trial, result: Result) -> list[Failure]:
-    return [Failure(source.campaign, trial.plan, name, result) for name in result.findings]
+    def _run(self, source: Source, trial: Trial, run: Run, *, hasty: bool) -> Result:
+        plan, contract = trial.plan, source.campaign.contract
+        deadline = min(self._limits.deadline + _OVERTIME_SECONDS, latest_end(plan))
+        keep = trial.record or self._totals.wants_sample(plan)
+        return run(Order(plan, contract, deadline, hasty, trial.record, keep, share_seconds=trial.share_seconds))

@@ -5,8 +5,6 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from forkcheck.driver.adapters import BUILT_IN
@@ -16,7 +14,6 @@ from forkcheck.model.errors import UsageError, suggest
 from forkcheck.model.history import OWNER, History, Offered, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
-from forkcheck.model.settings import nearby, project_root
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, TargetSpec
 
@@ -46,28 +43,11 @@ def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> T
     return TargetSpec(pool, os.path.abspath(found), local)
 
 
-def import_folders() -> tuple[str, ...]:
-    """The project's root, and the folders in it that this process imports from, such as pytest's `pythonpath`."""
-    root, entries = project_root(), (Path(os.path.abspath(entry)) for entry in sys.path)
-    own = (path for path in entries if path.is_relative_to(root) and not path.is_relative_to(sys.prefix))
-    return tuple(dict.fromkeys(str(path) for path in (root, *own) if not path.is_relative_to(sys.base_prefix + "/lib")))
-
-
-def portable(pool: str, root: Path, folders: Sequence[str]) -> str:
-    """The pool's name in any checkout: a file goes by its path from `root`."""
-    source, _, name = pool.rpartition(":")
-    paths = (Path(os.path.abspath(os.path.join(folder, source))) for folder in (*folders, str(root)))
-    found = next(filter(os.path.isfile, paths), None) if source.endswith(".py") else None
-    return f"{nearby(found, root)}:{name}" if found else pool
-
-
 def probe(
     supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any], deadline: float = math.inf
 ) -> Subject:
     """Also learns which uses the pool offers, which for a user's own shows only once it exists."""
     subject = supervisor.subject
-    if subject.pool == COMMAND:
-        return subject
     plan = Plan(workers, (Open(), Submit(), Collect(), Shutdown(), Exit()), options=options)
     # Haste is safe here, as no verdict comes of it.
     for hasty in (True, False):

@@ -1,9 +1,9 @@
-"""Where the next plan comes from: a campaign's draws, or its sweep."""
+"""Where the next plan comes from. A source is used under the engine's lock."""
 
 from collections import deque
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 from zlib import crc32
 
 from forkcheck.config import Campaign
@@ -11,80 +11,105 @@ from forkcheck.model import codec
 from forkcheck.model.faults import AIMED
 from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
-from forkcheck.model.verdict import Result
+from forkcheck.model.verdict import Invariant, Result
 from forkcheck.search.plans import plans
 from forkcheck.search.sweep import FaultTrial, Sweep
 from forkcheck.search.workloads import workloads
+from forkcheck.triage.failure import clears
 
 _FIRST_RECORDINGS = 2
-_SHOTS_PER_FIXED_WORKLOAD, _SHOTS_PER_DRAWN_WORKLOAD = 12, 150
+_AIMS_PER_FIXED_WORKLOAD, _AIMS_PER_DRAWN_WORKLOAD = 12, 150
 
 
 @dataclass(eq=False)
 class Trial:
-    """`lot` decides which shard runs it. Every shard runs a trial that has none."""
+    """`lot` decides which shard runs it, and it `is_foreign` to the others. Every shard runs a trial that has none."""
 
     plan: Plan
     record: bool = False
-    shot: FaultTrial | None = None
+    aimed: FaultTrial | None = None
     avoidable: bool = True
     lot: int | None = None
+    is_foreign: bool = False
+    share_seconds: float | None = None
 
 
-class Drawn:
-    """An endless source. It is used under the search's lock."""
-
-    def __init__(self, campaign: Campaign, seed: int) -> None:
-        self.campaign = campaign
-        self.spent = 0.0
-        self._plans = enumerate(plans(campaign, seed), crc32(campaign.scenario.name.encode()))
+class Source(Protocol):
+    campaign: Campaign
 
     def take(self) -> Trial | None:
         """None if there is nothing to run until other trials have ended."""
-        lot, plan = next(self._plans)
-        return Trial(plan, lot=lot)
 
     def ended(self, trial: Trial, result: Result | None) -> None:
         """With no result, the trial was passed over."""
 
 
-class Swept(Drawn):
-    """Records the fixed workloads and shoots at their points. If `endless`, it goes on to drawn workloads."""
+class Drawn:
+    """Plans that do not depend on what the earlier ones showed."""
 
-    def __init__(self, campaign: Campaign, seed: int, *, endless: bool) -> None:
-        super().__init__(campaign, seed)
-        self.sweep = Sweep(campaign, seed)
-        self._workloads = deque(workloads(campaign))
-        self._drawn: Iterator[Plan] = plans(campaign, seed, for_sweep=True) if endless else iter(())
-        self._recordings: dict[Trial, Result | None] = {}
-        self._shots = self._recorded = 0
+    def __init__(self, campaign: Campaign, plans: Iterator[Plan]) -> None:
+        self.campaign = campaign
+        self._plans = enumerate(plans, crc32(campaign.scenario.name.encode()))
 
     def take(self) -> Trial | None:
-        """Shots begin after the first recordings, and wait for any that is under way, so that their order is fixed."""
+        return next((Trial(plan, lot=lot) for lot, plan in self._plans), None)
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        pass
+
+
+class Replayed:
+    """One plan over and over. With `enough`, only until it fails, or has gone as planned so many times."""
+
+    def __init__(self, campaign: Campaign, plan: Plan, invariant: Invariant, enough: int | None) -> None:
+        self.campaign, self._plan, self._invariant, self._enough = campaign, plan, invariant, enough
+        self.fair_runs = 0
+        self._has_failed = False
+
+    def take(self) -> Trial | None:
+        return None if self._enough and (self._has_failed or self.fair_runs == self._enough) else Trial(self._plan)
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        if result and (result.breaches or clears(result, self._invariant)):
+            self.fair_runs += 1
+            self._has_failed |= bool(result.breaches)
+
+
+class Swept:
+    """Records the `fixed` workloads and aims faults at their points. Then it goes on to the `drawn` ones."""
+
+    def __init__(self, campaign: Campaign, seed: int, fixed: Iterable[Plan], drawn: Iterable[Plan] = ()) -> None:
+        self.campaign = campaign
+        self.sweep = Sweep(campaign, seed)
+        self._workloads, self._drawn = deque(fixed), iter(drawn)
+        self._recordings: dict[Trial, Result | None] = {}
+        self._aims = self._recorded = 0
+
+    def take(self) -> Trial | None:
+        """Faults begin after the first recordings, and wait for any that is under way, so that their order is fixed."""
         if self._recorded >= _FIRST_RECORDINGS or not self._workloads:
             if self._recordings:
                 return None
-            is_due = self._shots >= (_SHOTS_PER_FIXED_WORKLOAD if self._workloads else _SHOTS_PER_DRAWN_WORKLOAD)
+            is_due = self._aims >= (_AIMS_PER_FIXED_WORKLOAD if self._workloads else _AIMS_PER_DRAWN_WORKLOAD)
             if not self._workloads and (is_due or not self.sweep.has_trials):
                 self._workloads.extend(filter(None, [next(self._drawn, None)]))
-            if not (is_due and self._workloads) and (shot := self.sweep.next_trial()):
-                self._shots += 1
-                return Trial(shot.plan, shot=shot, avoidable=not shot.is_put_off, lot=_lot(shot))
+            if not (is_due and self._workloads) and (aimed := self.sweep.next_trial()):
+                self._aims += 1
+                return Trial(aimed.plan, aimed=aimed, avoidable=not aimed.is_put_off, lot=_lot(aimed))
         if not self._workloads:
             return None
-        self._shots, self._recorded = 0, self._recorded + 1
+        self._aims, self._recorded = 0, self._recorded + 1
         trial = Trial(self._workloads.popleft(), record=True, avoidable=False)
         self._recordings[trial] = None
         return trial
 
     def ended(self, trial: Trial, result: Result | None) -> None:
-        if trial.shot and result:
-            self.sweep.report(trial.shot, fired=len(result.fired) == len(trial.plan.faults))
-        elif trial.shot:
-            self.sweep.put_off(trial.shot)
+        if trial.aimed and result:
+            self.sweep.report(trial.aimed, fired=len(result.fired) == len(trial.plan.faults))
+        elif trial.aimed:
+            self.sweep.put_off(trial.aimed)
         else:
-            # A copy, since the history of an accepted failure is dropped.
-            self._recordings[trial] = copy(result)
+            self._recordings[trial] = result
             # In the order of the workloads, however the jobs finish.
             while self._recordings and (recorded := self._recordings[first := next(iter(self._recordings))]):
                 del self._recordings[first]
@@ -93,13 +118,15 @@ class Swept(Drawn):
                     self.sweep.learn(codec.decode(recorded.history, History))
 
 
-def _lot(shot: FaultTrial) -> int:
+def _lot(aimed: FaultTrial) -> int:
     """Each machine records its own points, so they are dealt by what they are, and not by their order."""
-    plan, fault = shot.plan, shot.plan.faults[0]
+    plan, fault = aimed.plan, aimed.plan.faults[0]
     return crc32(codec.encode([plan.steps, plan.options, fault.anchor, fault.point]))
 
 
-def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> list[Drawn]:
+def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> Iterator[Source]:
     kinds = set(campaign.scenario.faults.kinds)
-    swept: list[Drawn] = [Swept(campaign, seed, endless=endless)] if kinds & AIMED else []
-    return swept + ([Drawn(campaign, seed)] if kinds - AIMED or not kinds else [])
+    if kinds & AIMED:
+        yield Swept(campaign, seed, workloads(campaign), plans(campaign, seed, for_sweep=True) if endless else ())
+    if kinds - AIMED or not kinds:
+        yield Drawn(campaign, plans(campaign, seed))

@@ -1,128 +1,168 @@
-"""Makes a failure small, and measures how often it replays, within a time budget."""
+"""Replays a failure, makes it small, and replays it again, a few runs at a time."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from forkcheck.config import Campaign
 from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Rate
-from forkcheck.model.verdict import Breach, Invariant, Result
-from forkcheck.search.shrink import Enough, shrink
-from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order
+from forkcheck.model.verdict import Result
+from forkcheck.supervisor.protocol import Order, latest_end
+from forkcheck.triage.failure import Failure, Run
+from forkcheck.triage.shrink import Shrinker
 
-_REPLAYS, _FEWEST_REPLAYS = 20, 3
-_SHRINKING_SHARE = 0.65
+_FEWEST_REPLAYS, _MOST_REPLAYS, _REPLAY_SECONDS = 2, 20, 2
 _MOST_TRIES = 8
-_FEWEST_RUNS = 30
-_STEADY_CHECKS, _MOST_FALLBACKS = 5, 6
+_MOST_SHRINKING_SECONDS = 60
+_MOST_FALLBACKS = 4
+_SPARE_SECONDS = 2
+
+
+class _OutOfTime(BaseException):
+    pass
 
 
 @dataclass
-class Failure:
-    campaign: Campaign
-    plan: Plan
-    invariant: Invariant
-    result: Result
-
-    @property
-    def breach(self) -> Breach:
-        return self.result.breaches[self.invariant]
-
-    @property
-    def stage(self) -> str:
-        """For a hang, the kind of call that it is in."""
-        step = self.result.hung_at
-        return stage_of(self.plan.steps[step]) if self.invariant == "no-hang" and step is not None else ""
-
-    @property
-    def is_confirmed(self) -> bool:
-        """A slow pool fails in haste too."""
-        return not (self.result.hasty and self.breach.by_waiting)
+class _Version:
+    failure: Failure
+    replays: Rate = field(default_factory=Rate)
 
 
-class Refiner:
-    def __init__(self, failure: Failure, run: Callable[[Order], Result], seconds: float, deadline: float) -> None:
-        self.failure = failure
-        self.replays = Rate()
-        self.sites: set[str] = set()
-        """Where the replays failed."""
+class Minimizer:
+    """`failure` is always the smallest so far that has failed with full patience, so it may be stopped at any time."""
+
+    def __init__(self, failure: Failure) -> None:
         self.shrunk = False
-        self._run = run
-        self._began = time.monotonic()
-        self._seconds = min(seconds, deadline - self._began)
-        self._deadline = min(deadline, self._began + LONGEST_RUN_SECONDS)
+        self.is_settled = False
+        """Whether `failure` will get no smaller."""
+        self.is_done = False
+        self.seconds = 0.0
+        self._versions = [_Version(failure)]
+        self._tries = 0
+        self._steps = self._work()
 
-    def _within(self, share: float) -> bool:
-        return time.monotonic() < self._began + share * self._seconds
+    @property
+    def failure(self) -> Failure:
+        return self._best.failure
 
-    def _again(self, plan: Plan, *, hasty: bool = True) -> Failure | None:
-        """The invariant and the symptom are pinned, and a hang's site or stage, lest shrinking slip to another bug."""
-        failure = self.failure
-        order = Order(plan, failure.campaign.contract, self._deadline, hasty=hasty and failure.breach.by_waiting)
-        began = time.monotonic()
-        result = self._run(order)
-        if plan is failure.plan and not self.replays.tried:
-            # Slow runs get more time, up to a third of what the search has left.
-            wanted = min(_FEWEST_RUNS * (time.monotonic() - began), (self._deadline - self._began) / 3)
-            self._seconds = max(self._seconds, wanted)
-        if result.doubt in ("out of time", "stalled"):
-            raise Enough
-        breach = result.breaches.get(failure.invariant)
-        if not breach or (breach.kind, breach.follows_hang) != (failure.breach.kind, failure.breach.follows_hang):
-            return None
-        found = Failure(failure.campaign, plan, failure.invariant, result)
-        is_alike = breach.site == failure.breach.site or found.stage == failure.stage
-        return found if is_alike or plan is failure.plan else None
+    @property
+    def replays(self) -> Rate:
+        return self._best.replays
 
-    def again_with_patience(self) -> Failure | None:
-        return self._again(self.failure.plan, hasty=False)
+    @property
+    def is_steady(self) -> bool:
+        return self.replays.is_steady if self.replays.tried else self._tries == 1
 
-    def shrink(self) -> None:
-        chain: list[Failure] = []
-        tries = self._tries_needed()
+    def count(self, replays: Rate) -> None:
+        """For a plan that was replayed elsewhere."""
+        self._best.replays = replays
 
-        def fails(plan: Plan) -> bool:
-            if not self._within(_SHRINKING_SHARE):
-                raise Enough
-            failure = next(filter(None, (self._again(plan) for _ in range(tries))), None)
-            # It must fail twice, or a steady failure would be traded for a smaller one that is a matter of luck.
-            if not failure or not (failure.breach.by_waiting or any(self._again(plan) for _ in range(tries))):
-                return False
-            chain.append(failure)
-            return True
+    @property
+    def _best(self) -> _Version:
+        return next((each for each in reversed(self._versions) if each.failure.is_confirmed), self._versions[0])
 
-        if not tries:
-            return
-        shrink(self.failure.plan, self.failure.campaign.options, fails)
-        complete = self._within(_SHRINKING_SHARE)
-        for place, smaller in enumerate(reversed(chain[-_MOST_FALLBACKS:])):
-            if confirmed := self._confirm(smaller, steady=tries == 1):
-                self.failure, self.shrunk = confirmed, complete and not place
-                return
-        self.shrunk = complete and not chain
+    def advance(self, run: Run, deadline: float) -> None:
+        """Take the next step, which is a few runs at most."""
+        self._run, self._deadline = run, deadline
+        self.is_done = True
+        with suppress(_OutOfTime, StopIteration):
+            next(self._steps)
+            self.is_done = False
 
-    def _confirm(self, smaller: Failure, *, steady: bool) -> Failure | None:
-        """What haste found must hold with full patience, and what was steady must stay so."""
-        if smaller.breach.by_waiting:
-            return self._again(smaller.plan, hasty=False)
-        checks = (self._again(smaller.plan) for _ in range(_STEADY_CHECKS if steady else 0) if self._within(1))
-        return smaller if all(checks) else None
+    def _work(self) -> Iterator[None]:
+        first = self._versions[0]
+        if not first.failure.is_confirmed:
+            self._try(first, hasty=False)
+        tries = self._tries = self._tries_needed(first) if first.failure.is_confirmed else 0
+        yield
+        if tries:
+            self.shrunk = yield from self._shrink(tries)
+            yield from self._fall_back(steady=tries == 1)
+        self.is_settled = True
+        yield
+        until = self.seconds + _REPLAY_SECONDS
+        for _ in range(2 * _MOST_REPLAYS if self.failure.is_confirmed else 0):
+            if self.replays.tried < (_MOST_REPLAYS if self.seconds < until else _FEWEST_REPLAYS):
+                self._try(self._best, hasty=False)
+                yield
 
-    def _tries_needed(self) -> int:
+    def _tries_needed(self, version: _Version) -> int:
         """How often to run each candidate: more for a rarer failure, and never for one that does not come back."""
-        failed = 0
+        failed, until = 0, self.seconds + _MOST_SHRINKING_SECONDS / 4
         for tried in range(1, 3 * _MOST_TRIES):
-            if not self._within(_SHRINKING_SHARE / 2):
-                break
-            failed += self._again(self.failure.plan) is not None
+            failed += self._try(version)
             if failed == 2:
                 return 1 if tried == 2 else min(tried, _MOST_TRIES)
-        return _MOST_TRIES if failed else 0
+            if self.seconds > until:
+                break
+        return min(tried, _MOST_TRIES) if failed else 0
 
-    def count_replays(self) -> None:
-        while self.replays.tried < _REPLAYS and (self._within(1) or self.replays.tried < _FEWEST_REPLAYS):
-            if failure := self._again(self.failure.plan):
-                self.sites.add(failure.breach.site)
-            self.replays = Rate(self.replays.failed + bool(failure), self.replays.tried + 1)
+    def _shrink(self, tries: int) -> Generator[None, None, bool]:
+        """Returns whether it came to its end. It leaves the time to confirm what haste has gained."""
+        failure = self.failure
+        reserve = failure.campaign.contract.patience + _SPARE_SECONDS if failure.breach.by_waiting else 0
+
+        def fails(plan: Plan) -> bool:
+            found = next(filter(None, (self._again(plan, hasty=True)[0] for _ in range(tries))), None)
+            version = found and _Version(found)
+            # It must fail twice, or a steady failure would be traded for a smaller one that is a matter of luck.
+            if not version or not (reserve or any(self._try(version) for _ in range(tries))):
+                return False
+            self._versions.append(version)
+            return True
+
+        shrinker = Shrinker(failure.plan, failure.campaign.options, fails)
+        for _ in shrinker.steps():
+            if self.seconds > _MOST_SHRINKING_SECONDS or time.monotonic() + reserve > self._deadline:
+                return False
+            yield
+        if tries == 1 and not reserve:
+            shrinker.polish()
+        return True
+
+    def _fall_back(self, *, steady: bool) -> Iterator[None]:
+        """What haste found must hold with full patience, and what was steady must stay so."""
+        for _ in range(min(len(self._versions) - 1, _MOST_FALLBACKS)):
+            last = self._versions[-1]
+            if last.failure.breach.by_waiting:
+                holds = any(self._try(last, hasty=False) for _ in range(2))
+            else:
+                until = self.seconds + _REPLAY_SECONDS
+                holds = not steady or all(self._try(last) for _ in range(4) if self.seconds < until)
+            if holds:
+                return
+            self._versions.pop()
+            yield
+        self.shrunk &= len(self._versions) == 1
+
+    def _try(self, version: _Version, *, hasty: bool = True) -> bool:
+        """A run counts as a replay only if it had full patience, and failed alike or went as planned."""
+        found, result = self._again(version.failure.plan, hasty=hasty)
+        if not result.hasty and (found or not result.doubt):
+            version.replays = Rate(version.replays.failed + bool(found), version.replays.tried + 1)
+        if found and not version.failure.is_confirmed:
+            version.failure = found
+        return bool(found)
+
+    def _again(self, plan: Plan, *, hasty: bool) -> tuple[Failure | None, Result]:
+        """The invariant and the symptom are pinned, and a hang's site or stage, lest shrinking slip to another bug."""
+        failure, began = self._versions[0].failure, time.monotonic()
+        deadline = min(self._deadline, latest_end(plan))
+        result = self._run(Order(plan, failure.campaign.contract, deadline, hasty=hasty and failure.breach.by_waiting))
+        self.seconds += time.monotonic() - began
+        breach = result.breaches.get(failure.invariant)
+        if not breach and result.doubt in ("out of time", "stalled"):
+            raise _OutOfTime
+        if not breach or (breach.kind, breach.follows_hang) != (failure.breach.kind, failure.breach.follows_hang):
+            return None, result
+        found = Failure(failure.campaign, plan, failure.invariant, result)
+        is_alike = breach.site == failure.breach.site or _stage(found) == _stage(failure) or plan is failure.plan
+        return found if is_alike else None, result
+
+
+def _stage(failure: Failure) -> str:
+    """For a hang, the kind of call that it is in."""
+    step = failure.result.hung_at
+    return stage_of(failure.plan.steps[step]) if failure.invariant == "no-hang" and step is not None else ""

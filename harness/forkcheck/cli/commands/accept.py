@@ -18,10 +18,11 @@ def command(
 ) -> None:
     """Add a report's findings to a baseline, so that only new ones fail, and remove those that are fixed."""
     from forkcheck.cli.display import say
-    from forkcheck.model.settings import Settings, nearby, project_root
+    from forkcheck.config import project_settings
+    from forkcheck.model.paths import nearby, project_root
 
     path, added, removed = forkcheck.accept(folder, baseline=baseline)
-    is_in_use = Path(Settings.of_project().baseline or "").resolve() == path.resolve()
+    is_in_use = Path(project_settings().baseline or "").resolve() == path.resolve()
     for verb, entries in (("accepted", added), ("removed as fixed", removed)):
         for entry in entries:
             say(f"{verb} {entry.id} of {entry.pool}: {entry.text}")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import forkcheck
-from forkcheck.cli.options import ContractLines, Out, Seed, table_of
+from forkcheck.cli.options import Baseline, ContractLines, Out, Profile, Seed, Shard, table_of
 
 _FAULTS = (
     "worker-crash, signal-storm or parent-exit; or one of kill-busy, kill-idle, kill-several, kill-all, stillbirth, "
@@ -33,8 +33,12 @@ def command(
     daemon: Annotated[bool, Option("--daemon", help="It daemonises: watch the process that it leaves.")] = False,
     runs: Annotated[int | None, _text("N", "Run it so many times, and shrink what fails. [default: 1]")] = None,
     sweep: Annotated[bool, Option("--sweep", help="Run it once for each fault at each system call.")] = False,
+    search_time: Annotated[str | None, _text("DURATION", "Run it over and over, or sweep, for so long.")] = None,
     jobs: Annotated[int | None, _text("N", "Runs at a time. [default: 1]")] = None,
     seed: Seed = None,
+    profile: Profile = None,
+    baseline: Baseline = None,
+    shard: Shard = None,
     contract: ContractLines = None,
     out: Out = None,
 ) -> None:
@@ -45,6 +49,7 @@ def command(
     settings |= {"time": time, "stop_signal": stop_signal, "stop_grace": stop_grace, "daemon": daemon}
     settings |= {"ready": ready, "setup": setup, "teardown": teardown}
     settings |= {"faults": fault, "runs": runs, "sweep": sweep, "jobs": jobs, "seed": seed, "out": out}
+    settings |= {"search_time": search_time, "profile": profile, "baseline": baseline, "shard": shard}
     # Standard output belongs to the program.
     with redirect_stdout(sys.stderr):
         conclude(forkcheck.watch, program, **settings)

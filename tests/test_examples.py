@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "gate"
+EXAMPLE = Path(__file__).parents[1] / "examples" / "gate"
 
 
 def test_the_workflow_passes_actionlint():

@@ -44,7 +44,7 @@ def test_keep_refuses_a_name_that_pytest_would_pass_over(finding):
 
 def test_runs_that_prove_nothing_do_not_make_a_replay_sure(finding, monkeypatch):
     fair = iter([True])
-    monkeypatch.setattr("forkcheck.search.replay.clears", lambda *_: next(fair, False))
+    monkeypatch.setattr("forkcheck.search.sources.clears", lambda *_: next(fair, False))
     summary = forkcheck.replay(forkcheck.keep(finding), out="out").summary
     assert (summary.verdict, summary.runs) == ("inconclusive", 9)
 

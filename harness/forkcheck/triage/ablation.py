@@ -18,17 +18,9 @@ from forkcheck.model.plan import (
     Submit,
     Task,
 )
-from forkcheck.triage.minimize import Failure
 
 _NOTHING = Pause(0)
 """Stands in for a step, so that the faults keep their anchors."""
-
-
-def traits(failure: Failure) -> frozenset[str]:
-    """Its plan's causes, and the circumstances that are too common to tell findings apart, such as a large payload."""
-    # Shrinking drops the shutdown wherever it can, so its absence says something only about orphans.
-    endings = {"no-shutdown", "exception"} if failure.invariant == "no-orphans" else set()
-    return features.of(failure.plan) - (features.ORDINARY - {"large-payload", *endings})
 
 
 def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> Plan:
@@ -47,7 +39,7 @@ def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> 
     for gone in (unwanted, unwanted | ENDLESS):
         steps = tuple(_NOTHING if at in repeated else _step(step, gone) for at, step in enumerate(plan.steps))
         with suppress(ValueError):
-            return Plan(plan.workers, steps, faults, options, initializer, plan.handlers, plan.lives)
+            return replace(plan, steps=steps, faults=faults, options=options, initializer=initializer)
     return plan
 
 

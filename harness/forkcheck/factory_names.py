@@ -15,7 +15,7 @@ from typing import Any
 
 from forkcheck.driver import nested
 from forkcheck.model.errors import UsageError
-from forkcheck.model.settings import nearby, project_root
+from forkcheck.model.paths import nearby, project_root
 
 Factory = Callable[..., Any]
 

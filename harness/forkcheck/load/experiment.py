@@ -1,15 +1,14 @@
 """A load experiment from its settings to its report."""
 
 import os
-import time
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import psutil
 from msgspec import Meta
 from msgspec.structs import replace
 
+from forkcheck.config import Config, Limits, project_settings
 from forkcheck.load import grid
 from forkcheck.load.advice import recommend
 from forkcheck.load.answers import answers
@@ -19,19 +18,19 @@ from forkcheck.load.entrants import enter
 from forkcheck.load.job import Job, Source, serial_entrant
 from forkcheck.load.timed import Timed
 from forkcheck.model import codec
+from forkcheck.model.codec import Value
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import Experiment, load_experiment
 from forkcheck.model.plan import Workers
 from forkcheck.model.results import SERIAL, Results
 from forkcheck.model.settings import Settings
-from forkcheck.model.units import counted
+from forkcheck.model.summary import Summary
+from forkcheck.model.units import Seconds, counted
 from forkcheck.model.verdict import Invariant
 from forkcheck.report import stored, tables
-from forkcheck.report.folder import Folder
 from forkcheck.report.merge import joint_subject
 from forkcheck.report.progress import Outcome, Progress
-from forkcheck.report.totals import Totals
-from forkcheck.search.probe import import_folders
+from forkcheck.session import Session
 
 _DEFAULT = "workers"
 _JOB_SECONDS = 120
@@ -40,7 +39,7 @@ _BUSY_PERCENT = 30
 _TARGETS: tuple[Invariant, ...] = ("max-workers", "exactly-once", "no-hang")
 
 
-class Request(Settings, frozen=True):
+class Request(Value, frozen=True):
     """What the command line can ask of an experiment."""
 
     experiment: str | None = None
@@ -51,50 +50,41 @@ class Request(Settings, frozen=True):
     inputs: str | None = None
     compare: str | None = None
     tolerance: Annotated[float, Meta(ge=0, lt=100)] = 10
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name in ("pool", "scenarios", "seed", "runs", "jobs", "profile", "baseline", "shard"):
-            if getattr(self, name) not in (None, ()):
-                raise ValueError(
-                    f"an experiment takes no {name}" + ("; did you mean 'pools'?" if name == "pool" else "")
-                )
+    options: dict[str, Any] = {}  # noqa: RUF012
+    contract: dict[str, Any] = {}  # noqa: RUF012
+    python: str | None = None
+    time: Seconds | None = None
+    out: str | None = None
 
 
 def load(given: Request, progress: Progress) -> Outcome:
-    began = time.monotonic()
-    project, source = Settings.of_project(), _source(given)
+    project, source = project_settings(), _source(given)
     experiment = _experiment(given, project, source)
     saved = _saved(given, experiment)
-    python = given.python or project.python
+    # One pool's options would be an error for the next.
+    options = project.options if project.pool or len(experiment.pools) == 1 else {}
+    settings = Settings(None, given.options, given.contract, python=given.python, time=given.time, out=given.out)
+    config = Config(settings, replace(project, options=options, baseline=None))
     machine = _machine()
-    with ExitStack() as exits:
-        entrants, absences = enter(experiment, given, project, exits, insist=bool(given.pools))
-        subject = joint_subject([entrant.subject for entrant in entrants.values()])
-        totals = Totals("load", subject, None, began)
-        folder = Folder(given.out or project.out, subject.pool, python, folders=import_folders())
-        serial = {SERIAL: serial_entrant(python, exits)} if source else {}
-        bench = Bench(serial | entrants, totals, folder, progress, began + experiment.time)
+    with Session("load", config, progress) as session:
+        entrants, absences = enter(experiment, config, session, insist=bool(given.pools))
+        serial = {SERIAL: serial_entrant(config, session)} if source else {}
+        limits = Limits(config.began + experiment.time)
+        bench = Bench(serial | entrants, session, limits.deadline)
         bench.rounds_due = FEWEST_REPEATS if saved else 1
         method = Job(experiment, source, bench) if source else Timed(experiment, bench)
         method.prepare()
-        folder.open(stored.LOAD_FILES)
+        session.open(joint_subject([each.campaign.subject for each in entrants.values()]), None, stored.LOAD_FILES)
         results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
-        reasons = []
-        try:
-            progress.started(totals.summary, bench.seconds_left, None)
+        with session.running(limits):
             method.measure()
             results.recommendations = recommend(bench, method.finalists, method.trial_of)
-        except KeyboardInterrupt:
-            reasons.append("the experiment was interrupted")
-    results.rows = bench.ordered_rows()
-    results.answers = answers(tables.leading(results.rows))
-    results.notes = [*absences, *method.notes, _repeats(results), machine]
-    _close(totals, results, reasons, saved, given.tolerance / 100)
-    codec.write_json(folder.path / stored.RESULTS, results)
-    codec.write_file(folder.path / stored.RESULTS_CSV, tables.as_csv(results).encode())
-    folder.finish(totals.summary, totals.sample)
-    return Outcome(totals.summary, folder.path)
+        results.rows = bench.ordered_rows()
+        results.answers = answers(tables.leading(results.rows))
+        results.notes = [*absences, *method.notes, _repeats(results), machine]
+        _judge(session.summary, results, saved, given.tolerance / 100)
+        files = {stored.RESULTS: codec.readable(results), stored.RESULTS_CSV: tables.as_csv(results).encode()}
+        return session.finish(_TARGETS, files)
 
 
 def _machine() -> str:
@@ -158,7 +148,8 @@ def _repeats(results: Results) -> str:
     return f"Figures are medians of {repeats} repeats; ± is half their range."
 
 
-def _close(totals: Totals, results: Results, reasons: list[str], saved: Results | None, tolerance: float) -> None:
+def _judge(summary: Summary, results: Results, saved: Results | None, tolerance: float) -> None:
+    reasons = summary.reasons
     if count := sum(row.state == "unfinished" for row in results.rows):
         reasons.append(f"a trial did not finish in {count} of the {counted(len(results.rows), 'cell')}")
     if raising := [
@@ -166,11 +157,9 @@ def _close(totals: Totals, results: Results, reasons: list[str], saved: Results 
     ]:
         results.notes.append(f"The job, which works alone, raised exceptions in {counted(len(raising), 'cell')}.")
         reasons += [] if results.recommendations else ["the job works alone, but raises exceptions in every pool"]
-    slowdowns: list[str] = []
     if saved:
         compared, slowdowns = compare(saved, results, tolerance)
         results.notes.append(f"{counted(compared, 'cell')} could be compared with the saved result.")
         reasons += [] if compared else [f"no cell has {FEWEST_REPEATS} repeats both here and in the saved result"]
-    summary = totals.close(_TARGETS, reasons)
-    if slowdowns:
-        summary.verdict, summary.reasons = "fail", slowdowns
+        if slowdowns:
+            summary.verdict, summary.reasons = "fail", slowdowns

@@ -15,9 +15,9 @@ from forkcheck.model.plan import Exit, Open, Plan
 from forkcheck.model.program import COMMAND, Program
 from forkcheck.model.units import Seconds
 from forkcheck.report.story import tell
+from forkcheck.search.program_plans import KINDS, faulted, kinds_named
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, TargetSpec, latest_end
-from forkcheck.watching.faults import KINDS, faulted, kinds_named
 
 LATE_TASK = """
 import os, time

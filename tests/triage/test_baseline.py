@@ -9,18 +9,18 @@ import pytest
 
 import forkcheck
 from forkcheck.config import Campaign
-from forkcheck.model import features
+from forkcheck.model import codec, features
 from forkcheck.model.baseline import Entry
-from forkcheck.model.contract import Subject, Use
+from forkcheck.model.contract import Contract, Subject, Use
+from forkcheck.model.history import History
 from forkcheck.model.plan import Cancel, Collect, Exit, Open, Plan, Submit, Task
 from forkcheck.model.scenario import load_scenario
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Breach, Result, Verdict
-from forkcheck.search.ablation import without
-from forkcheck.search.gate import Gate
 from forkcheck.search.plans import plans
-from forkcheck.triage.baseline import Known
-from forkcheck.triage.minimize import Failure
+from forkcheck.triage.ablation import without
+from forkcheck.triage.baseline import Baseline
+from forkcheck.triage.failure import Failure
 
 MIXED = """
 workers = 2
@@ -138,24 +138,11 @@ def test_a_race_that_needs_further_causes_is_new(with_them, without_them, is_acc
         "?": Result({"exactly-once": Verdict("pass")}, [], [], "fault did not fire"),
     }
     told = {"id": "", "pool": "", "text": "", "steps": [], "sites": [""], "causes": ["worker-death"]}
-    known = Known(Entry(invariant="exactly-once", kind="lost", replays=Rate(), plan=old, **told))
+    baseline = Baseline([Entry(invariant="exactly-once", kind="lost", replays=Rate(), plan=old, **told)])
+    results["F"].history = codec.encode(History(new, Contract()))
     failure = Failure(Campaign.of(load_scenario("steady"), Subject("", ""), []), new, "exactly-once", results["F"])
     letters = {True: cycle(with_them), False: cycle(without_them)}
-    assert known.explains(failure, lambda order: results[next(letters[order.plan == new])], math.inf) == is_accepted
-
-
-def test_a_starved_run_that_fails_is_a_finding(project, monkeypatch):
-    perform, doubts = Gate._perform, iter(["starved"])
-
-    def starving(*arguments):
-        result = perform(*arguments)
-        if doubt := next(doubts, ""):
-            result.doubt, result.verdicts["no-zombies"] = doubt, Verdict("fail", {}, Breach("zombie", "", 0))
-        return result
-
-    monkeypatch.setattr(Gate, "_perform", starving)
-    summary = forkcheck.run("small.toml", runs=1, seed=0, out="out").summary
-    assert (summary.failed_runs, len(summary.findings)) == (1, 1)
+    assert baseline.accepts(failure, lambda order: results[next(letters[order.plan == new])], math.inf) == is_accepted
 
 
 def test_a_baseline_is_about_one_pool(project, accepted):

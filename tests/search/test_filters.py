@@ -7,20 +7,35 @@ import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.summary import NO_FAULT, Summary
+from forkcheck.modes import search as searching
 from forkcheck.report.merge import combine
-from forkcheck.search.gate import Gate
+from forkcheck.search.engine import Engine
+
+SLOW = """
+import time
+import forkpool
+
+class Pool:
+    def __init__(self, workers):
+        self.pool = forkpool.Pool(workers)
+        self.shutdown = self.pool.shutdown
+
+    def submit(self, *arguments):
+        time.sleep(0.002)
+        return self.pool.submit(*arguments)
+"""
 
 
 @pytest.fixture
 def trials_of(project, monkeypatch):
     """Runs a search, and returns its summary and its trials."""
-    taken, run = [], Gate._run
+    taken, run = [], Engine._try
 
-    def watched(self, supervisor, source, trial):
+    def watched(self, source, trial, perform):
         taken.append(trial)
-        return run(self, supervisor, source, trial)
+        return run(self, source, trial, perform)
 
-    monkeypatch.setattr(Gate, "_run", watched)
+    monkeypatch.setattr(Engine, "_try", watched)
 
     def search(*scenarios, **settings):
         taken.clear()
@@ -40,9 +55,9 @@ def test_shards_partition_the_plans_of_the_whole(project, trials_of):
     assert min(plans["1/2"].total(), plans["2/2"].total()) >= 5
 
 
-def test_shards_share_no_shot(trials_of):
+def test_shards_share_no_aimed_fault(trials_of):
     first, second = (
-        {codec.encode(trial.plan) for trial in trials_of("aimed", runs=25, shard=shard)[1] if trial.shot}
+        {codec.encode(trial.plan) for trial in trials_of("aimed", runs=25, shard=shard)[1] if trial.aimed}
         for shard in ("1/2", "2/2")
     )
     assert first and second and first.isdisjoint(second)
@@ -62,3 +77,11 @@ def test_one_shard_may_fire_the_faults_for_all(reasons, verdict):
     first = Summary(command="run", subject=Subject("", ""), shards=["1/2"], reasons=[NO_FAULT])
     second = replace(first, shards=["2/2"], verdict=verdict, reasons=reasons)
     assert combine([first, second], whole=True).verdict == verdict
+
+
+def test_a_gate_cuts_down_a_backlog_that_is_too_slow_and_says_so(project, monkeypatch):
+    monkeypatch.setattr(searching, "_BACKLOG_SECONDS", 1)
+    project.write("flawed.py", SLOW)
+    monkeypatch.setattr(searching, "built_in", lambda: {"backlog": None})
+    summary = forkcheck.run(runs=6, seed=0, out="out").summary
+    assert summary.invariants["no-hang"].passed == summary.runs == 6 - summary.doubts["out of time"] >= 2

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from forkcheck.config import project_settings
 from forkcheck.model import codec
 from forkcheck.model.baseline import Baseline, Entry
+from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
-from forkcheck.model.settings import Settings, nearby, project_root
+from forkcheck.model.paths import nearby, portable, project_root
+from forkcheck.model.signature import least
 from forkcheck.model.summary import Finding, Replay
 from forkcheck.report import stored
-from forkcheck.search.probe import portable
 
 _REGRESSIONS = "tests/regressions"
 _REGRESSION_SUFFIX = ".forkcheck.json"
@@ -37,11 +39,11 @@ def keep(finding: Path, to: Path | None) -> Path:
     root = project_root(target.parent)
     folders = [nearby(Path(folder), root) for folder in (saved.folder, *saved.folders) if os.path.isabs(folder)]
     folders = [folder for folder in dict.fromkeys([*folders, *saved.folders]) if not os.path.isabs(folder)]
-    pool = portable(saved.pool, root, [saved.folder])
+    pool = portable(saved.pool, [saved.folder], root)
     source = pool.rpartition(":")[0]
     if source.endswith(".py") and not (root / source).resolve().is_relative_to(root.resolve()):
         raise UsageError(f"{source} lies outside {root}, so another checkout would lack it: move it into the project")
-    regression = replace(saved, pool=pool, python=None, folder="", folders=folders)
+    regression = replace(saved, pool=pool, seen_on="", python=None, folder="", folders=folders)
     if target.exists() and codec.read_json(target, Replay).plan != saved.plan:
         raise UsageError(f"{target} holds another regression: choose another name")
     codec.write_json(target, regression)
@@ -51,12 +53,13 @@ def keep(finding: Path, to: Path | None) -> Path:
 def accept(folder: Path, to: Path | None) -> Changes:
     """Add the report's findings to the baseline, and remove the entries that it found fixed."""
     summary = stored.summary_in(folder)
-    path = to or Path(Settings.of_project().baseline or nearby(project_root() / _BASELINE))
+    path = to or Path(project_settings().baseline or nearby(project_root() / _BASELINE))
     entries = {entry.id: entry for entry in codec.read_json(path, Baseline).accepted} if path.exists() else {}
     removed = [entries.pop(each.id) for each in summary.accepted if each.state == "fixed" and each.id in entries]
     added = []
-    for entry in [_entry(folder, finding, finding.subject or summary.subject.title) for finding in summary.findings]:
+    for entry in [_entry(folder, finding, summary.subject) for finding in summary.findings]:
         if earlier := entries.get(entry.id):
+            earlier.signatures = least([*earlier.known_by, *entry.known_by])
             earlier.sites = sorted({*earlier.sites, *entry.sites})
             earlier.triggers += [trigger for trigger in entry.triggers if trigger not in earlier.triggers]
         else:
@@ -66,15 +69,18 @@ def accept(folder: Path, to: Path | None) -> Changes:
     return Changes(path, added, removed)
 
 
-def _entry(folder: Path, finding: Finding, title: str) -> Entry:
+def _entry(folder: Path, finding: Finding, subject: Subject) -> Entry:
     if not finding.replay:
         raise UsageError(f"the {finding.invariant} finding in {folder} has no plan, so no baseline can recognise it")
     saved, breach = codec.read_json(stored.member(folder, finding.replay), Replay), finding.breach
-    pool = portable(saved.pool, project_root(), [saved.folder])
+    pool = portable(saved.pool, [saved.folder])
+    plan, name = saved.plan, saved.plan.program.arguments if saved.plan.program else pool
+    if plan.program:
+        plan = replace(plan, program=replace(plan.program, folder=nearby(Path(plan.program.folder), project_root())))
     return Entry(
-        id=f"{finding.invariant}-{_digest(pool, breach.kind, breach.site, finding.causes)}",
+        id=f"{finding.invariant}-{_digest(name, breach.kind, breach.site, finding.causes)}",
         pool=pool,
-        seen_on=title.removeprefix(saved.pool).strip(),
+        seen_on=saved.seen_on or subject.edition,
         invariant=finding.invariant,
         kind=breach.kind,
         text=breach.text,
@@ -82,9 +88,10 @@ def _entry(folder: Path, finding: Finding, title: str) -> Entry:
         sites=finding.sites or [breach.site],
         causes=finding.causes,
         triggers=finding.triggers,
+        signatures=finding.known_by,
         contract=saved.contract,
         replays=finding.replays,
-        plan=saved.plan,
+        plan=plan,
     )
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from forkcheck import UsageError
 from forkcheck.driver.nested import rebuild
-from forkcheck.search.naming import name_of
+from forkcheck.factory_names import name_of
 
 FACTOR = 10
 SPAWNING = multiprocessing.get_context("spawn").Pool
@@ -15,14 +15,14 @@ SPAWNING = multiprocessing.get_context("spawn").Pool
 
 def rebuilt(factory):
     source, _, name = name_of(factory, __name__)[0].rpartition(":")
-    assert source.endswith("tests/gate/test_naming.py")
+    assert source.endswith("tests/test_factory_names.py")
     return rebuild(sys.modules[__name__], name)
 
 
 def test_importable_factories_get_their_public_names():
     assert name_of(ProcessPoolExecutor, __name__) == ("concurrent.futures:ProcessPoolExecutor", {})
     assert name_of(multiprocessing.Pool, __name__) == ("multiprocessing:Pool", {})
-    assert name_of(SPAWNING, __name__)[0].endswith("test_naming.py:SPAWNING")
+    assert name_of(SPAWNING, __name__)[0].endswith("test_factory_names.py:SPAWNING")
     partial = functools.partial(multiprocessing.Pool, maxtasksperchild=2)
     assert name_of(partial, __name__) == ("multiprocessing:Pool", {"maxtasksperchild": [2]})
 

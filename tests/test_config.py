@@ -1,20 +1,24 @@
+from pathlib import Path
+
 import pytest
 
 import forkcheck
-from forkcheck.model.settings import Settings
+from forkcheck.config import project_settings
+
+SPECIMENS = Path(__file__).with_name("specimens")
 
 
 def test_a_named_profile_overrides_the_table_and_takes_a_fresh_seed(project):
     project.write("pyproject.toml", "seed = 7\nruns = 5\n", "a")
-    nightly = Settings.of_project("nightly")
+    nightly = project_settings("nightly")
     assert (nightly.seed, nightly.runs, nightly.time, nightly.pool) == (None, None, 600, "flawed:Pool")
-    fallback = Settings.of_project(fallback="quick")
+    fallback = project_settings(fallback="quick")
     assert (fallback.seed, fallback.runs) == (7, 5)
 
 
 def test_users_change_and_add_profiles(project):
     project.write("pyproject.toml", "profiles.quick.runs = 9\nprofiles.own = {time = 3, contract.overlap = 1}\n", "a")
-    quick, own = Settings.of_project("quick"), Settings.of_project("own")
+    quick, own = project_settings("quick"), project_settings("own")
     assert (quick.runs, quick.seed, quick.time) == (9, 0, None)
     assert (own.time, own.contract) == (3, {"helpers": 1, "overlap": 1})
 
@@ -23,7 +27,7 @@ def test_paths_start_from_the_project_in_any_subfolder(project, monkeypatch):
     project.write("pyproject.toml", 'baseline = "known.json"\nscenarios = ["small.toml", "steady"]\n', "a")
     (project.root / "deep").mkdir()
     monkeypatch.chdir("deep")
-    settings = Settings.of_project()
+    settings = project_settings()
     assert settings.baseline == str(project.root / "known.json")
     assert settings.scenarios == (str(project.root / "small.toml"), "steady")
 
@@ -51,7 +55,7 @@ def test_wrong_settings_are_named_and_leave_no_report(project, table, keywords, 
 
 def test_no_keyword_is_passed_over(project):
     assert list(forkcheck.run(scenarios=["small.toml"], runs=1, out="out").summary.scenarios) == ["small"]
-    with pytest.raises(forkcheck.UsageError, match="takes no pool; did you mean 'pools'"):
+    with pytest.raises(forkcheck.UsageError, match="unknown key 'pool'; did you mean 'pools'"):
         forkcheck.experiment(pool="futures")
 
 
@@ -61,3 +65,12 @@ def test_a_refused_folder_keeps_its_earlier_report(project):
     with pytest.raises(forkcheck.UsageError, match="not forkcheck's to replace"):
         forkcheck.experiment(pools=["futures"], out="out")
     assert project.summary("out")["command"] == "run"
+
+
+def test_the_contract_of_a_project_with_no_pool_holds_for_every_command(project):
+    project.write("pyproject.toml", "")
+    found = forkcheck.run("small.toml", pool=f"{SPECIMENS}/max_workers.py:OffByOne", runs=6, seed=0, out="out")
+    assert found.summary.findings[0].invariant == "max-workers"
+    project.write("pyproject.toml", "[tool.forkcheck]\ncontract.overlap = 1")
+    assert forkcheck.replay(found.folder / found.summary.findings[0].replay).summary.verdict == "pass"
+    assert forkcheck.watch(["sh", "-c", "sleep 0.2 & sleep 0.2 & wait"], max_workers=1).summary.verdict == "pass"

@@ -1,0 +1,82 @@
+"""`run` and `sweep`: the plans of scenarios, on a pool."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from forkcheck.config import Campaign, Config, Limits
+from forkcheck.model import features
+from forkcheck.model.contract import Use
+from forkcheck.model.errors import UsageError
+from forkcheck.model.faults import FaultKind
+from forkcheck.model.plan import Crash, Poison, Work
+from forkcheck.model.program import COMMAND
+from forkcheck.model.scenario import Scenario, built_in, load_scenario
+from forkcheck.model.summary import NO_FAULT, Summary
+from forkcheck.report.progress import Outcome, Progress
+from forkcheck.search.probe import probe, target_of
+from forkcheck.search.sources import sources_of
+from forkcheck.session import Session
+from forkcheck.supervisor.client import Supervisor
+
+_BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
+_FAULTS = (*get_args(FaultKind), *get_args(Crash))
+
+
+def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
+    """A search that is one `among` several scenarios takes only its share of the project's bound."""
+    names = ["aimed"] if sweep else list(dict.fromkeys(config.settings.scenarios or built_in()))
+    scenarios = [load_scenario(name) for name in names]
+    pool = config.given.pool or _pool_of(scenarios) or config.project.pool or "forkpool"
+    if pool == COMMAND:
+        raise UsageError("a command is checked by `forkcheck watch`")
+    share = _weight(scenarios) / _weight([load_scenario(name) for name in among] or scenarios)
+    limits = config.limits(ends_by_itself=sweep, share=share)
+    # A scenario that the user picked or wrote is run at its full size, unless it would take the time of others.
+    if limits.runs and (among or not config.settings.scenarios) and built_in().keys() >= set(names):
+        limits = dataclasses.replace(limits, backlog_seconds=_BACKLOG_SECONDS)
+    elif not limits.runs and len(scenarios) > 1:
+        limits = dataclasses.replace(limits, backlog_seconds=max(_BACKLOG_SHARE * limits.seconds_left, 1))
+    with Session("sweep" if sweep else "run", config, progress) as session:
+        target = target_of(pool, config.settings.python, session.folders)
+        progress.seeded(config.seed)
+        subject = session.subject_of(target, pool, limits)
+        campaigns = [config.campaign(scenario, subject) for scenario in scenarios]
+        _probe_all(session.supervisors[0], campaigns, limits)
+        session.open(subject, config.seed)
+        session.search([each for one in campaigns for each in sources_of(one, config.seed, endless=not sweep)], limits)
+        summary = session.summary
+        summary.not_exercised = _not_exercised(summary, campaigns)
+        if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
+            summary.reasons.append(NO_FAULT)
+        return session.finish(set().union(*(scenario.must_exercise for scenario in scenarios)))
+
+
+def _weight(scenarios: list[Scenario]) -> int:
+    return sum(scenario.weight for scenario in scenarios)
+
+
+def _pool_of(scenarios: list[Scenario]) -> str | None:
+    pools = sorted({scenario.pool for scenario in scenarios if scenario.pool})
+    if len(pools) > 1:
+        raise UsageError(f"the scenarios name different pools ({', '.join(pools)}): run them apart, or give a pool")
+    return pools[0] if pools else None
+
+
+def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], limits: Limits) -> None:
+    """Try each value of each option that the user gave."""
+    tried: list[dict[str, Any]] = []
+    for campaign in campaigns:
+        first = {name: values[0] for name, values in campaign.options.items()}
+        others = (first | {name: value} for name, values in campaign.options.items() for value in values[1:])
+        for options in (first, *others):
+            if options not in tried:
+                tried.append(options)
+                probe(supervisor, campaign.contract, campaign.scenario.workers.low, options, limits.deadline)
+
+
+def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
+    offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
+    options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
+    known = dict.fromkeys([*_FAULTS, *get_args(Use), *get_args(Work), *get_args(Poison), *options])
+    return [name for name in known if name not in summary.exercised]

@@ -1,1 +1,0 @@
-"""Checks an unchanged program in place of a pool."""
