@@ -5,12 +5,12 @@ PYTEST_DONT_REWRITE: it has no assertions, and rewriting would cost time on ever
 
 from __future__ import annotations
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pluggy
 import pytest
 
 from forkcheck.model.runner import SCENARIO_ARGUMENT, Runner, T, runners
@@ -74,8 +74,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     if config.getoption("forkcheck_leaks") or any(item.get_closest_marker("forkcheck_leaks") for item in session.items):
-        if not hasattr(pluggy, "Result"):
-            raise pytest.UsageError("forkcheck's check for leaked processes needs pluggy 1.3 or later")
+        if "wrapper" not in inspect.signature(pytest.hookimpl).parameters:
+            raise pytest.UsageError("forkcheck's check for leaked processes needs pluggy 1.2 or later")
         from forkcheck.pytest_support.leaks import Leaks
 
         if not config.pluginmanager.has_plugin("forkcheck-leaks"):

@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 from forkcheck.kernel import procfs
@@ -43,6 +44,7 @@ class Rig:
     def born(self, process):
         process.number = 0
         self.lives.append((self.now, 1))
+        Path("seen").write_text(str(sum(change > 0 for _, change in self.lives)))
 
     def died(self, process):
         self.lives.append((self.now, -1))

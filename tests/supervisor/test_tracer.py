@@ -89,7 +89,8 @@ def start():
 
 @pytest.mark.parametrize("mode", ["traced", "sampled"])
 def test_a_process_lives_until_its_last_thread_exits(observe, mode):
-    code = LEAVE_A_THREAD.format("os.read(r, 1)") + "for _ in range(3): start()\ntime.sleep(0.5)"
+    code = LEAVE_A_THREAD.format("os.read(r, 1)") + "for _ in range(3): start()\n"
+    code += "while open('seen').read() != '4': time.sleep(0.001)"
     assert observe(code, mode).most_alive == 4
 
 

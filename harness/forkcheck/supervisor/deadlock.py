@@ -46,22 +46,27 @@ class Prover:
         plan = state.plan
         self._is_private = not plan.program and not any(isinstance(step, Flow) and step.job for step in plan.steps)
         """A pool that runs only our tasks gets no signal, client or descriptor from outside."""
-        self._last: tuple[Schedules, Rest, int] | None = None
+        self._rest: Rest | None = None
+        self._judged: Schedules = {}
+        self._judged_until = 0
 
     def rest(self, schedules: Schedules) -> Rest | None:
         """None if any thread may yet move by itself. `schedules` is a sample that has not changed for a tick."""
         state = self._state
         if not state.tracer.exact or not schedules or not all(each and each.turns for each in schedules.values()):
             return None
+        # To judge takes a look at every process of the machine, and a daemon may rest for hours.
+        known = self._rest if schedules == self._judged and state.now < self._judged_until else None
+        if known and known.waker == "outside":
+            return known
         waits = {}
         for tid in schedules:
             waits[tid] = state.tracer.timers.wait_of(tid)
             if waits[tid].seconds != math.inf or not _is_asleep(tid):
                 return None
-        # To find out takes a look at every process of the machine, and a daemon may rest for hours.
-        if not self._last or self._last[0] != schedules or state.now > self._last[2]:
-            self._last = schedules, self._judge(waits), state.now + _SECOND_LOOK_NS
-        return self._last[1] if sample(state) == schedules and not state.journal.has_unread else None
+        if not known:
+            self._rest, self._judged, self._judged_until = self._judge(waits), schedules, state.now + _SECOND_LOOK_NS
+        return self._rest if sample(state) == schedules and not state.journal.has_unread else None
 
     def _judge(self, waits: dict[int, Wait]) -> Rest:
         state, processes = self._state, _processes(self._state)

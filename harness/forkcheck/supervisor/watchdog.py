@@ -16,8 +16,10 @@ from forkcheck.supervisor.stacks import take_stacks
 from forkcheck.supervisor.zombies import Zombies
 
 TICK_NS = 10_000_000
-_LONGEST_TICK_NS = 100_000_000
-"""A longer one means that the supervisor itself was suspended or starved, and perhaps the pool with it."""
+_TICK_NS_FOR_EACH_THREAD = 300_000
+"""A tick looks at every thread, so among many the ticks are rarer."""
+_LONGEST_DELAY_NS = 90_000_000
+"""A tick that comes later means that the supervisor itself was suspended or starved, and perhaps the pool with it."""
 _LONGEST_TIMEOUT_SECONDS = 65
 _HASTY_TIMEOUT_SECONDS = 1.1
 _HASTY_SHARE = 0.1
@@ -52,9 +54,10 @@ class Watchdog:
 
     def advance(self) -> None:
         state = self._state
-        if state.now - self._ticked < TICK_NS or state.awaits_owner:
+        tick = max(TICK_NS, _TICK_NS_FOR_EACH_THREAD * len(state.tracer.threads))
+        if state.now - self._ticked < tick or state.awaits_owner:
             return
-        elapsed, self._ticked = min(state.now - self._ticked, _LONGEST_TICK_NS), state.now
+        elapsed, self._ticked = min(state.now - self._ticked, tick + _LONGEST_DELAY_NS), state.now
         state.output.trim()
         moved = state.progress != self._progress or self._injector.busy
         if self._is_stopping and not self._stop_noted:
