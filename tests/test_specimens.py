@@ -146,11 +146,14 @@ CASES = {
     ),
     "SwallowsBrokenPipe": Case(BROKEN_PIPE, UNANSWERED),
     "DropsTaskOnFailedFork": Case(FAILED_FORK, UNANSWERED),
-    "SharedReplyLock": Case(HALF_REPLY, rf"(?s){UNANSWERED}.*worker 2, main thread .*synchronize\.py"),
-    "HoldsBothEnds": Case(HALF_REPLY, rf"(?s){UNANSWERED}.*owner, thread 1 .* in read_some"),
+    "SharedReplyLock": Case(
+        HALF_REPLY,
+        rf"(?s){UNANSWERED}.*worker 2: .*last taker, worker 1, has died",
+    ),
+    "HoldsBothEnds": Case(HALF_REPLY, rf"(?s){UNANSWERED}.*owner, thread Thread-1 .* in read_some"),
     "WaitsForGreeting": Case(
         DEATH_AT_START,
-        rf"(?s){UNANSWERED}.*owner, thread 1 .* in fork",
+        rf"(?s){UNANSWERED}.*owner, thread Thread-1 .* in fork",
     ),
     "ShortWrite": Case(
         recovering(
@@ -159,7 +162,7 @@ CASES = {
             faults=[aim(Signal(WINCH), Anchor("task-end", 1), "before", "write", 2)],
             handlers=(WINCH,),
         ),
-        rf"(?s){UNANSWERED}.*owner, thread 1 .* in read_some",
+        rf"(?s){UNANSWERED}.*owner, thread Thread-1 .* in read_some",
     ),
     "HushesLate": Case(
         plan(1, Pause(50), Submit(), Collect(), Shutdown(), faults=[aim(HOLD, BIRTH, "before", "read", 1, MANAGER)]),
@@ -182,7 +185,7 @@ CASES = {
         "resident.py:Replenishing",
     ),
     "BuriesTwice": Case(BROKEN_PIPE, UNANSWERED),
-    "LockedHeartbeat": Case(killed_replying("before", 1), rf"(?s){UNANSWERED}.*synchronize\.py"),
+    "LockedHeartbeat": Case(killed_replying("before", 1), rf"(?s){UNANSWERED}.*last taker, worker 1, has died"),
     "TrustsHeader": Case(HALF_REPLY, UNANSWERED),
     "FailsFinishedTask": Case(killed_replying("after", 2), UNANSWERED),
     "AwaitsEachReply": Case(MEETING, "Of 3 tasks that wait for each other, 1 ran at once in an idle pool"),

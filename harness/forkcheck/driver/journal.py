@@ -12,7 +12,6 @@ stands still.
 
 from __future__ import annotations
 
-import faulthandler
 import fcntl
 import json
 import os
@@ -22,7 +21,6 @@ import time
 from collections.abc import Iterable
 
 MARKER = signal.SIGRTMAX - 1
-STACK_SIGNAL = signal.SIGRTMAX - 2
 
 VALUE, RAISED, CANCELLED, ERROR, BROKEN, WRONG, MISSING, ABANDONED = range(8)
 REFUSED, GRANTED, STOP, ASKED = range(4)
@@ -85,11 +83,6 @@ class Journal:
             signal.pthread_kill(threading.get_ident(), MARKER)
             if was_blocked:
                 signal.pthread_sigmask(signal.SIG_BLOCK, [MARKER])
-
-
-def offer_stacks() -> None:
-    """Let the supervisor ask any thread of this process, and of its forks, where it is."""
-    faulthandler.register(STACK_SIGNAL, file=2, all_threads=False)
 
 
 def describe(error: BaseException) -> str:

@@ -13,9 +13,7 @@ import time
 import zlib
 from typing import Any, NamedTuple, NoReturn
 
-from forkcheck.driver.journal import NEVER, Journal, offer_stacks
-
-offer_stacks()
+from forkcheck.driver.journal import NEVER, Journal
 
 _CRASH_STATUS = 7
 """Pools give meanings of their own to lower ones."""

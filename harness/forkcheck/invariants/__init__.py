@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from forkcheck.invariants import (
     exactly_once,
     max_workers,
@@ -14,6 +16,7 @@ from forkcheck.invariants import (
     parallel,
     recovers,
 )
+from forkcheck.invariants.evidence import landings, located
 from forkcheck.invariants.facts import Facts
 from forkcheck.model import features
 from forkcheck.model.history import Called, Crashed, Cut, Fired, History, Remark, Returned
@@ -44,9 +47,10 @@ def judge(history: History) -> Result:
         unknowable = name in _NEED_TRACING or (name == "exactly-once" and facts.harmed < math.inf)
         if (spoiled or (history.sampled and unknowable and verdict.status == "pass")) and not verdict.breach:
             verdicts[name] = Verdict("inconclusive")
-    return Result(
-        verdicts, _exercised(history, fired), fired, doubt, hung_at=calls[-1].step if facts.stall and calls else None
-    )
+        elif verdict.breach:
+            verdicts[name] = replace(verdict, breach=located(facts, verdict.breach))
+    hung_at = calls[-1].step if facts.stall and calls else None
+    return Result(verdicts, _exercised(history, fired), fired, doubt, hung_at=hung_at, landings=landings(history))
 
 
 def _doubt(history: History, fired: list[int]) -> Doubt:

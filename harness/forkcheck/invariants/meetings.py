@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.faults import Hold, Stillbirth, Storm
 from forkcheck.model.history import Called, Ceased, Crashed, Fired, Parted
@@ -47,6 +48,7 @@ def too_few(facts: Facts, parted: Parted, circumstance: str) -> Breach:
         "too few at once",
         f"Of {parted.count} tasks that wait for each other, {parted.together} ran at once {circumstance}: {why}.",
         parted.at,
+        thread_lines(facts, parted.stacks),
         permit=f'patience = "{6 * facts.contract.patience:g}s"' if parted.how == "waited" else "",
         by_waiting=parted.how == "waited",
         follows_hang=facts.stall is not None,

@@ -2,17 +2,17 @@
 
 import math
 import signal
-from itertools import groupby
 
+from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
-from forkcheck.model.history import OWNER, Called, Returned, Stack, Stall
+from forkcheck.model.frames import place_of
+from forkcheck.model.history import OWNER, Called, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Settle, Shutdown, Step, Submit
 from forkcheck.model.program import Program
 from forkcheck.model.verdict import Breach, Verdict
 
 _CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
 _RESULTS, _END = "results", "the end"
-_WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/", "<string>")
 
 
 def check(facts: Facts) -> Verdict:
@@ -43,7 +43,7 @@ def _check_program(facts: Facts, program: Program) -> Verdict:
     if stall:
         lapse = f"does not exit after {program.stop_signal}" if stopped else "never ends"
         why = "every thread waits with no timeout" if stall.proven else f"it has had {stall.seconds:.1f} s"
-        lines = _thread_lines(facts, stall.stacks)
+        lines = thread_lines(facts, stall.stacks)
         breach = Breach("hang", f"The program {lapse}: {why}.", stall.at, lines, site=lapse)
     elif owner and owner.died and owner.status in _CRASH_STATUSES and facts.owner_struck == math.inf and not stopped:
         breach = Breach("owner dies", f"The owner {owner.fate}, though no fault was aimed at it.", owner.died)
@@ -88,30 +88,11 @@ def _hang(facts: Facts, stall: Stall, step: Step) -> Breach:
         "hang",
         text[0].upper() + text[1:] if text.startswith("the ") else text,
         stall.at,
-        _thread_lines(facts, stall.stacks),
+        thread_lines(facts, stall.stacks),
         site=_site(facts, stall, step),
         permit="" if stall.proven else f'patience = "{6 * facts.contract.patience:g}s"',
         by_waiting=not stall.proven,
     )
-
-
-def _place(stack: Stack) -> str:
-    """The innermost frame that says something about the pool."""
-    telling = (frame for frame in stack.frames if not frame.startswith(_WAITING_MODULES))
-    return next(telling, stack.frames[0] if stack.frames else "")
-
-
-def _thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
-    rows = []
-    for (role, syscall, place), same in groupby(
-        stacks, lambda stack: (facts.tree.nodes[stack.process].role, stack.syscall, _place(stack))
-    ):
-        first, *rest = same
-        process = "owner" if role == "owner" else f"{role} {first.process}"
-        thread = f"thread {first.thread}" if first.thread else "main thread"
-        rows.append((f"{process}, {thread}" + (f" and {len(rest)} more" if rest else ""), syscall, place))
-    widths = [max((len(row[column]) for row in rows), default=0) for column in (0, 1)]
-    return tuple(f"{who:{widths[0]}}   {syscall:{widths[1]}}   {place}".rstrip() for who, syscall, place in rows)
 
 
 def asks_for_results(step: Step) -> bool:
@@ -134,7 +115,7 @@ def _site(facts: Facts, stall: Stall, step: Step) -> str:
     background = [stack for stack in owners if stack.thread]
     telling = background if stage == _RESULTS or (stage == _END and background) else owners
     # Threads that poll are caught at any place, so only the kind of call is left to go by.
-    places = sorted(set(map(_place, telling))) if stall.proven else [f"waiting for {stage}"]
+    places = sorted({place_of(stack.frames) for stack in telling}) if stall.proven else [f"waiting for {stage}"]
     done, nodes = set(facts.history.done.task.items), facts.tree.nodes
     if any(task not in done and process in nodes and nodes[process].died for task, process, _ in facts.history.started):
         places.append("a task was cut short")

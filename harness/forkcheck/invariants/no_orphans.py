@@ -1,5 +1,6 @@
 """No descendant outlives the owner past the grace time, however the owner ended."""
 
+from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.model.history import OWNER, Orphans
 from forkcheck.model.verdict import Breach, Verdict
@@ -22,7 +23,7 @@ def check(facts: Facts) -> Verdict:
             else "orphans",
             f"The owner {owner.fate} at {moment(owner.died)}, and is outlived by {subject} {how_long}.",
             orphans.at,
-            (f"left: {listing([node.name for node in left])}",),
+            (f"left: {listing([node.name for node in left])}", *thread_lines(facts, orphans.stacks)),
             permit="" if orphans.forever else f'orphan_grace = "{5 * grace:g}s"',
         )
     return Verdict.of(breach, {"owner exits": 1, "processes alive at an exit": outliving})

@@ -14,6 +14,7 @@ from msgspec import field
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Contract, Use
 from forkcheck.model.faults import Anchor, Family
+from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Plan
 
 OWNER = 0
@@ -49,6 +50,18 @@ class Request(IntEnum):
 
 class Record(Data, tag_field="event", tag=str.lower):
     at: int
+
+
+class Stack(Data):
+    """Where a thread waits. Frames are innermost first. `waits` says for what, and `holder` who could end the wait."""
+
+    process: int
+    thread: int
+    syscall: str
+    frames: list[Frame] = []
+    name: str = ""
+    waits: str = ""
+    holder: str = ""
 
 
 class Born(Record):
@@ -97,6 +110,7 @@ class Zombie(Record):
 class Orphans(Record):
     processes: list[int]
     forever: bool
+    stacks: list[Stack] = []
 
 
 class Called(Record):
@@ -136,8 +150,11 @@ class Crashed(Record):
 
 
 class Fired(Record):
+    """`frames` are those of the thread at the fault's point or, if it has none, of its first victim."""
+
     fault: int
     victims: list[int]
+    frames: list[Frame] = []
 
 
 class Ceased(Record):
@@ -162,6 +179,7 @@ class Parted(Record):
     count: int
     together: int
     how: Literal["met", "spoiled", "stuck", "waited"]
+    stacks: list[Stack] = []
 
 
 class Waiting(Record):
@@ -181,15 +199,6 @@ class Gauge(Record):
     """The resources of the whole tree at one moment."""
 
     values: dict[str, float]
-
-
-class Stack(Data):
-    """Where a thread waits. Frames are innermost first."""
-
-    process: int
-    thread: int
-    syscall: str
-    frames: list[str] = []
 
 
 class Stall(Record):

@@ -55,6 +55,7 @@ class Finding(Data, kw_only=True):
     invariant: Invariant
     also: list[Invariant] = []
     breach: Breach
+    where: str = ""
     causes: list[str]
     steps: list[str]
     scenario: str = ""

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from forkcheck.model.codec import Data, Value
+from forkcheck.model.frames import Frame
 
 Invariant = Literal[
     "max-workers", "no-zombies", "no-orphans", "exactly-once", "no-hang",
@@ -33,6 +34,7 @@ class Breach(Value, frozen=True):
     `kind` and `site` name the symptom in words that do not vary from run to run. `permit` is the line of contract
     that would make it legitimate. `by_waiting` says that it rests on a time limit and not on a proof.
     `follows_hang` says that it is a symptom of a hang in the same run, and no finding of its own.
+    `where` is a `file:line` in the pool's own source, if one is known.
     """
 
     kind: str
@@ -43,6 +45,7 @@ class Breach(Value, frozen=True):
     permit: str = ""
     by_waiting: bool = False
     follows_hang: bool = False
+    where: str = ""
 
 
 class Verdict(Value, frozen=True):
@@ -71,6 +74,8 @@ class Result(Data):
     """Whether it had only a part of the contract's patience."""
     hung_at: int | None = None
     """The step at which the run stood still for good."""
+    landings: dict[int, Frame] = {}
+    """For each fault, where in the pool's code it fired."""
 
     @property
     def breaches(self) -> dict[Invariant, Breach]:

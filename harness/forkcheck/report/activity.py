@@ -115,7 +115,10 @@ def _waits(facts: Facts) -> Placed:
         stacks[stack.process].append(stack)
     for process, own in stacks.items():
         label = f"waits in {', '.join(dict.fromkeys(stack.syscall for stack in own))}"
-        detail = "; ".join(f"thread {stack.thread}: {' < '.join([stack.syscall, *stack.frames[:3]])}" for stack in own)
+        detail = "; ".join(
+            f"thread {stack.thread}: {' < '.join([stack.syscall, *(frame.text for frame in stack.frames[:3])])}"
+            for stack in own
+        )
         yield process, Bar("wait", quiet, None, label, detail)
 
 

@@ -1,8 +1,11 @@
 """Tells a plan as numbered steps, in the words of someone who uses a pool."""
 
+from collections.abc import Mapping
+
 from forkcheck.faults import effect_of
 from forkcheck.model import features
 from forkcheck.model.faults import Actor, Fault
+from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Exit, Plan
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.units import counted
@@ -21,19 +24,24 @@ def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
     also = [name for name in result.breaches if name not in result.findings and invariant == "no-hang"]
     causes = sorted(features.causes(plan) - features.AIDS)
     breach = result.breaches[invariant]
+    steps = tell(plan, result.hung_at, result.landings)
     return Finding(
-        invariant=invariant, also=also, breach=breach, causes=causes, steps=tell(plan, result.hung_at), replays=Rate()
+        invariant=invariant, also=also, breach=breach, where=breach.where, causes=causes, steps=steps, replays=Rate()
     )
 
 
-def tell(plan: Plan, last: int | None = None) -> list[str]:
-    """Up to the `last` step that the run got to."""
+def tell(plan: Plan, last: int | None = None, landings: Mapping[int, Frame] = {}) -> list[str]:
+    """Up to the `last` step that the run got to. `landings` are where its faults fired."""
     lines = [f"install a handler for {' and '.join(plan.handlers)}"] if plan.handlers else []
     for position, step in enumerate(plan.steps[: None if last is None or plan.lives > 1 else last + 1]):
         if isinstance(step, Exit) and plan.lives > 1:
             lines.append(f"drop the pool, and do all this {plan.lives} times")
         lines.append(plan.describe(position))
-        lines += [_fault(plan, fault) for fault in plan.faults if fault.anchor.step == position]
+        lines += [
+            _fault(plan, fault, landings.get(index))
+            for index, fault in enumerate(plan.faults)
+            if fault.anchor.step == position
+        ]
     return lines[:-1] if lines[-1] == "exit" else lines
 
 
@@ -46,7 +54,7 @@ def _actor(actor: Actor) -> str:
     return f"thread {actor.thread} of {process}" if actor.thread else process
 
 
-def _fault(plan: Plan, fault: Fault) -> str:
+def _fault(plan: Plan, fault: Fault, landing: Frame | None) -> str:
     point = fault.point
     here = _actor(point.actor) if point and point.actor else f"the {fault.site}"
     several = "every worker" if fault.count >= plan.workers > 1 else counted(fault.count, "worker")
@@ -60,9 +68,11 @@ def _fault(plan: Plan, fault: Fault) -> str:
     }[fault.target]
     moment = _anchor(plan, fault)
     if point:
-        call = f"{_ordinal(point.nth)} {_SYSCALL_NAMES.get(point.syscall, point.syscall)}"
+        call = _SYSCALL_NAMES.get(point.syscall, point.syscall)
+        call = call if landing and point.nth == 1 else f"{_ordinal(point.nth)} {call}"
         side = "part-way through" if point.side == "during" else point.side
         moment += f", {side} its {call}" if whom == here else f", {side} the {call} of {here}"
+    moment += f"{' at' if point else ', at'} {landing.text}" if landing else ""
     return effect_of(fault).describe(whom, moment)
 
 

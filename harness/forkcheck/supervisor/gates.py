@@ -8,6 +8,7 @@ from forkcheck.supervisor.census import take_census
 from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.points import Recorder
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import take_stacks
 from forkcheck.supervisor.zombies import Zombies
 
 _RESTLESS_SECONDS = 0.1
@@ -42,7 +43,8 @@ class Meetings:
         if meeting := self.current:
             self.current = None
             self._state.progressed()
-            self._state.record(Parted(self._state.now, meeting.first, meeting.count, self._together(meeting), how))
+            together, stacks = self._together(meeting), take_stacks(self._state) if how in ("stuck", "waited") else []
+            self._state.record(Parted(self._state.now, meeting.first, meeting.count, together, how, stacks))
             self._state.journal.open_gate(meeting.gate)
 
     def _together(self, meeting: Meeting) -> int:

@@ -1,53 +1,38 @@
-"""Where each thread of a hung run waits: its system call and, for Python, its stack.
+"""Where the threads of a run are: their system calls and, for Python, their names and frames."""
 
-The driver has faulthandler print the stack of whichever thread takes a certain signal. That wakes the thread, so it is
-done only when the verdict is in.
-"""
+from contextlib import ExitStack
+from itertools import islice
 
-import re
-import time
-from pathlib import PurePath
-
-from forkcheck.driver.journal import STACK_SIGNAL
-from forkcheck.kernel import procfs, waits
+from forkcheck.cpython.threads import threads_of
+from forkcheck.kernel import waits
+from forkcheck.model.frames import Frame
 from forkcheck.model.history import Stack
 from forkcheck.supervisor.run_state import RunState
-from forkcheck.supervisor.tracking import Thread
+from forkcheck.supervisor.wait_reasons import WaitReasons
 
-_MOST_STACKS = 12
-_PATIENCE_SECONDS = 1
-_FRAME = re.compile(r'File "(.*)", line \d+ in (.*)')
+_MOST_READ = 16
+"""Processes. The later ones are as a rule more of the same workers."""
+
+
+def frames_of(tid: int) -> list[Frame]:
+    with threads_of(tid) as python:
+        return python.stack(tid) if python else []
 
 
 def take_stacks(state: RunState) -> list[Stack]:
-    threads = sorted(state.threads(), key=lambda thread: (thread.process.number or 0, thread.number))
-    stacks = [Stack(thread.process.number or 0, thread.number, waits.wait_of(thread.tid).call) for thread in threads]
-    is_ours = state.tracer.exact and not state.plan.open_ended
-    for thread, stack in zip(threads[:_MOST_STACKS] if is_ours else (), stacks, strict=False):
-        stack.frames = _frames(state, thread)
+    threads = sorted(state.threads(), key=lambda thread: (thread.process_number, thread.number))
+    # The last thread of each, since a main thread that has exited has no memory or descriptors to show.
+    tids = {thread.process_number: thread.tid for thread in threads}
+    with ExitStack() as exits:
+        opened = {number: exits.enter_context(threads_of(tids[number])) for number in islice(tids, _MOST_READ)}
+        pythons = {number: python for number, python in opened.items() if python}
+        reasons = WaitReasons(state, tids, pythons)
+        stacks = []
+        for thread in threads:
+            wait, python = waits.wait_of(thread.tid), pythons.get(thread.process_number)
+            stacks.append(stack := Stack(thread.process_number, thread.number, wait.call))
+            if thread.process_number in opened:
+                stack.waits, stack.holder = reasons.of(thread, wait)
+            if python:
+                stack.frames, stack.name = python.stack(thread.tid), python.name(thread.tid) if thread.number else ""
     return stacks
-
-
-def _frames(state: RunState, thread: Thread) -> list[str]:
-    status, mask = procfs.status_of(thread.tid), procfs.bit(STACK_SIGNAL)
-    if not status or not status.caught & mask & ~status.blocked or thread.tid not in state.tracer.threads:
-        return []
-    start = state.output.size
-    state.tracer.signal_thread(thread, STACK_SIGNAL)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
-        state.tracer.poll(0.001)
-        has_printed = state.output.size > start
-        stat, status = procfs.stat_of(thread.tid), procfs.status_of(thread.tid)
-        if not stat or not status or (stat.state == "S" and not status.pending):
-            break
-        # A pause in the printing may be a wait for a CPU, but the signal is blocked until its handler has returned.
-        if has_printed and not status.blocked & mask:
-            break
-    return [f"{_short(path)} in {function}" for path, function in _FRAME.findall(state.output.text_from(start))]
-
-
-def _short(path: str) -> str:
-    """The path from its top package on."""
-    inside = re.search(r".*/(?:site-packages|dist-packages|python3[\d.t]*)/(.*)|.*/((?:forkcheck|forkpool)/.*)", path)
-    return (inside[1] or inside[2]) if inside else PurePath(path).name

@@ -7,6 +7,7 @@ from forkcheck.kernel import ptrace
 from forkcheck.model.faults import Fault
 from forkcheck.model.history import OWNER, Ceased, Fired
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import frames_of
 from forkcheck.supervisor.tracking import Process, Thread
 
 
@@ -22,7 +23,9 @@ class Strike:
     def begin(self, signal_number: int = 0) -> None:
         state = self.state
         numbers = [victim.number for victim in self.victims if victim.number is not None]
-        state.record(Fired(state.now, self.index, numbers))
+        is_here = self.fault.point or self.fault.target == "here" or not self.victims
+        frames = [] if self.newborns_signal else frames_of(self.thread.tid if is_here else self.victims[0].pid)
+        state.record(Fired(state.now, self.index, numbers, frames))
         if signal_number == signal.SIGKILL and OWNER in numbers:
             # A killed process may be gone before we can look at it again.
             state.note_segments()

@@ -123,7 +123,7 @@ class Watchdog:
             self._orphaned = state.fair_seconds
         alive = [number for number, process in state.present.items() if not process.dead]
         if alive and (frozen or state.fair_seconds - self._orphaned > state.contract.orphan_grace):
-            state.end_with(Orphans(state.now, alive, frozen))
+            state.end_with(Orphans(state.now, alive, frozen, take_stacks(state)))
 
     def _is_out_of_patience(self) -> bool:
         waited = self._state.fair_seconds - self._progressed

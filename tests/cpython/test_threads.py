@@ -1,0 +1,87 @@
+"""Stacks that are read from outside agree with what each interpreter says of itself.
+
+It takes each Python on PATH, and those in FORKCHECK_TEST_PYTHONS, separated like PATH.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import pytest
+
+from forkcheck.cpython.threads import threads_of
+from forkcheck.kernel import waits
+
+NAMES = [f"python3.{minor}{build}" for minor in range(9, 15) for build in ("", "t")]
+PYTHONS = [
+    sys.executable,
+    *filter(None, map(shutil.which, NAMES)),
+    *os.environ.get("FORKCHECK_TEST_PYTHONS", "").split(":"),
+]
+
+PROGRAM = f"""
+import json, os, sys, threading, traceback
+
+def report():
+    stack = [list(frame)[:3] for frame in traceback.extract_stack()[:-1]]
+    os.write(1, json.dumps([threading.get_native_id(), stack]).encode() + b"\\n")
+    return 1
+
+def wait():
+    for turn in range(2000):
+        try:
+            sum([
+                turn,
+            ])
+        finally:
+            pass
+    {chr(10) * 300}
+    os.read(0, report())
+
+def générer():
+    yield wait()
+
+class Feeder(threading.Thread):
+    def __init__(self):
+        self.label = "not its name"
+        super().__init__(name="feeder \\u4e16")
+
+    def run(self):
+        list(map(lambda each: each, générer()))
+
+if os.fork():
+    os.wait()
+    os._exit(0)
+Feeder().start()
+threading.Thread(target=wait, name="plain").start()
+vars(changed := threading.Thread(target=wait, name="with a dict"))[str(os.getpid())] = 1
+changed.start()
+wait()
+"""
+
+
+@pytest.mark.parametrize("python", sorted(set(filter(None, PYTHONS))))
+def test_frames_lines_and_names_are_the_interpreters_own(python, tmp_path):
+    if subprocess.run([python, "-c", ""], capture_output=True).returncode:
+        pytest.skip("it is a version manager's stub")
+    (script := tmp_path / "a program.py").write_text(PROGRAM)
+    with subprocess.Popen([python, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        said = dict(json.loads(child.stdout.readline()) for _ in range(4))
+        while any(waits.wait_of(tid).call != "read" for tid in said):
+            time.sleep(0.001)
+        with threads_of(next(iter(said))) as threads:
+            read = {tid: [[each.file, each.line, each.function] for each in threads.stack(tid)[::-1]] for tid in said}
+            assert read == said
+            assert set(map(threads.name, said)) == {"", "feeder \u4e16", "plain", "with a dict"}
+
+
+def test_another_program_and_one_that_is_gone_have_no_stacks():
+    with subprocess.Popen(["sh", "-c", "echo; read line"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        with threads_of(child.pid) as threads:
+            assert threads is None
+    with threads_of(child.pid) as threads:
+        assert threads is None
