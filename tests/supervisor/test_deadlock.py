@@ -124,6 +124,7 @@ def test_an_alarm_is_a_pending_timeout(observe):
 
 
 INTERRUPTED = "child(lambda: await_state(os.getppid(), 'S'))\n"
+MANY_SOCKETS = "for _ in range(1100): socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, bytes(16))\n"
 TIMEOUT = PAIR + "a.setsockopt(socket.SOL_SOCKET, socket.{}, struct.pack('2q', 0, 200000))\n"
 
 
@@ -132,12 +133,21 @@ TIMEOUT = PAIR + "a.setsockopt(socket.SOL_SOCKET, socket.{}, struct.pack('2q', 0
     [
         TIMEOUT.format("SO_RCVTIMEO") + "libc.read(a.fileno(), bytes(9), 9)",
         TIMEOUT.format("SO_SNDTIMEO") + "libc.write(a.fileno(), bytes(2**22), 2**22)",
+        TIMEOUT.format("SO_RCVTIMEO") + MANY_SOCKETS + "libc.read(a.fileno(), bytes(9), 9)",
         INTERRUPTED + "libc.usleep(300000)",
         INTERRUPTED + f"libc.syscall({syscalls.number('nanosleep')}, struct.pack('2q', 0, 3 * 10**8), None, None)",
         INTERRUPTED + "libc.poll(None, 0, 300)",
         FUTEX_WAITV.format("struct.pack('2q', *divmod(time.monotonic_ns() + 2 * 10**8, 10**9))"),
     ],
-    ids=["receive", "send", "restarted sleep", "restarted sleep of musl", "restarted poll", "futex_waitv"],
+    ids=[
+        "receive",
+        "send",
+        "many sockets",
+        "restarted sleep",
+        "restarted sleep of musl",
+        "restarted poll",
+        "futex_waitv",
+    ],
 )
 def test_a_wait_with_a_timeout_is_no_rest(observe, code):
     found = observe(code)

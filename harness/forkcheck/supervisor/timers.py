@@ -7,6 +7,7 @@
 import math
 import socket
 import time
+from collections.abc import Collection
 from typing import NamedTuple
 
 from forkcheck.kernel import procfs, waits
@@ -17,6 +18,7 @@ _ITIMER_REAL = 0
 _IS_FOR_SENDING = {20: False, 21: True, 66: False, 67: True}
 """SO_RCVTIMEO and SO_SNDTIMEO, each of which has two numbers."""
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
+_SPARE_SOCKETS = 1000
 
 CALLS = (
     "alarm",
@@ -37,11 +39,14 @@ class _Alarm(NamedTuple):
 
 
 class Timers:
-    def __init__(self) -> None:
+    def __init__(self, tids: Collection[int]) -> None:
+        """`tids` is a live view of all traced threads."""
+        self._tids = tids
         self._alarms: dict[int, _Alarm] = {}
         self._notified: set[int] = set()
         """The processes that have made a POSIX timer, or asked the kernel for signals or for asynchronous I/O."""
         self._socket_timeouts: dict[tuple[str, bool], float] = {}
+        self._room = _SPARE_SOCKETS
 
     def note(self, pid: int, tid: int, call: Entry) -> None:
         """`call` is about to be made."""
@@ -53,8 +58,15 @@ class Timers:
             case Entry("setsockopt", (descriptor, level, option, address, *_)) if level == socket.SOL_SOCKET:
                 key = procfs.target_of(tid, descriptor), _IS_FOR_SENDING[option & 0xFFFFFFFF]
                 self._socket_timeouts[key] = _timeval(tid, address) or math.inf
+                if len(self._socket_timeouts) > self._room:
+                    self._forget_closed_sockets()
             case Entry(name) if name != "setsockopt":
                 self._notified.add(pid)
+
+    def _forget_closed_sockets(self) -> None:
+        held = {target for tid in self._tids for target in procfs.descriptors_of(tid).values()}
+        self._socket_timeouts = {key: seconds for key, seconds in self._socket_timeouts.items() if key[0] in held}
+        self._room = len(self._socket_timeouts) + _SPARE_SOCKETS
 
     def _set_alarm(self, pid: int, seconds: float, interval: float) -> None:
         if seconds:

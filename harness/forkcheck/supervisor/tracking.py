@@ -92,7 +92,7 @@ class Tracker(ABC):
         self.threads: dict[int, Thread] = {}
         self.processes: dict[int, Process] = {}
         self.observer: Observer | None = None
-        self.timers = Timers()
+        self.timers = Timers(self.threads)
         self.stopped: set[int] = set()
         """The threads whose stops are being reported just now."""
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
