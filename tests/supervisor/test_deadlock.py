@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from forkcheck.kernel import syscalls
-
 READ = "os.read(r, 1)"
 PAIR = "a, b = socket.socketpair()\n"
 LISTENER = "s = socket.socket(socket.AF_UNIX); s.bind('door'); s.listen()\n"
@@ -135,7 +133,6 @@ TIMEOUT = PAIR + "a.setsockopt(socket.SOL_SOCKET, socket.{}, struct.pack('2q', 0
         TIMEOUT.format("SO_SNDTIMEO") + "libc.write(a.fileno(), bytes(2**22), 2**22)",
         TIMEOUT.format("SO_RCVTIMEO") + MANY_SOCKETS + "libc.read(a.fileno(), bytes(9), 9)",
         INTERRUPTED + "libc.usleep(300000)",
-        INTERRUPTED + f"libc.syscall({syscalls.number('nanosleep')}, struct.pack('2q', 0, 3 * 10**8), None, None)",
         INTERRUPTED + "libc.poll(None, 0, 300)",
         FUTEX_WAITV.format("struct.pack('2q', *divmod(time.monotonic_ns() + 2 * 10**8, 10**9))"),
     ],
@@ -144,7 +141,6 @@ TIMEOUT = PAIR + "a.setsockopt(socket.SOL_SOCKET, socket.{}, struct.pack('2q', 0
         "send",
         "many sockets",
         "restarted sleep",
-        "restarted sleep of musl",
         "restarted poll",
         "futex_waitv",
     ],

@@ -61,11 +61,10 @@ def wait_of(tid: int) -> Wait:
         return Wait("running", 0)
     call, arguments = syscalls.name(int(fields[0])), tuple(int(field, 16) for field in fields[1:7])
     if call == "restart_syscall":
+        # A restarted sleep has no name of its own in /proc. glibc's starts with a clock, and musl's with a pointer.
+        sleep = "clock_nanosleep" if arguments[0] in _CLOCK_IDS else "nanosleep"
         inside = procfs.read(tid, "wchan").decode()
-        call = next((name for name in ("poll", "nanosleep", "futex") if name in inside), call)
-        # The kernel sleeps in one place for both. glibc uses the one, and musl the other.
-        if call == "nanosleep" and arguments[0] in _CLOCK_IDS:
-            call = "clock_nanosleep"
+        call = next((name for name in ("poll", "futex") if name in inside), sleep)
     return Wait(call, _seconds(tid, call, arguments), arguments)
 
 
