@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import UsageError, suggest
+from forkcheck.model.faults import AIMED
 from forkcheck.model.paths import PROJECT_FILE, nearby, portable, project_root
 from forkcheck.model.program import Program
 from forkcheck.model.runner import runners
@@ -66,6 +67,12 @@ class Campaign:
         offered = self.subject.options if self.scenario.vary_options else {}
         return {name: values for name, values in offered.items() if values and name not in self.options}
 
+    @property
+    def is_aimed_only(self) -> bool:
+        """Whether all its plans come from a sweep."""
+        kinds = self.scenario.faults.kinds
+        return bool(kinds) and AIMED.issuperset(kinds)
+
     def allows(self, options: dict[str, Any]) -> bool:
         chosen = {features.option(*item) for item in options.items()}
         return not any(chosen.issuperset(conflict) for conflict in self.subject.conflicts)
@@ -81,6 +88,8 @@ class Limits:
     most_jobs: int = 0
     backlog_seconds: float | None = None
     """The longest that a plan with a large backlog may take."""
+    is_elastic: bool = False
+    """Whether to go on beyond the bound for what a pass still needs. A bound of the user's own is kept."""
 
     @property
     def seconds_left(self) -> float:
@@ -118,7 +127,9 @@ class Config:
         jobs = self.settings.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * neighbours)
         jobs = int(min(max(jobs // neighbours, 1), most))
         most_jobs = jobs if self.settings.jobs else int(min(_MOST_GROWTH * jobs, _MOST_GROWN_JOBS, most))
-        return Limits(deadline, runs, jobs, most_jobs)
+        stock = [Settings(), *(Settings.of(**keys) for keys in _PROFILES.values())]
+        is_stock = share < 1 or any((project.time, project.runs) == (each.time, each.runs) for each in stock)
+        return Limits(deadline, runs, jobs, most_jobs, is_elastic=is_stock and not (self.given.time or self.given.runs))
 
 
 def project_settings(profile: str | None = None, *, fallback: str | None = None) -> Settings:

@@ -1,14 +1,20 @@
 """The one place that opens supervisors, a report's folder and the totals, and handles Ctrl-C."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from forkcheck.config import Config, Limits
+from msgspec.structs import replace
+
+from forkcheck.config import Campaign, Config, Limits
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
+from forkcheck.model.errors import UsageError
 from forkcheck.model.paths import import_folders
 from forkcheck.model.program import COMMAND
 from forkcheck.model.summary import Finding, Replay
@@ -16,15 +22,22 @@ from forkcheck.model.verdict import Invariant
 from forkcheck.report.findings import finding_of_case
 from forkcheck.report.folder import Folder
 from forkcheck.report.progress import Outcome, Progress
+from forkcheck.report.shortfalls import unexercised
 from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
-from forkcheck.search.filters import Sharded, Trimmed
+from forkcheck.search.filters import Sharded, Trimmed, Wanted
 from forkcheck.search.sources import Source, Swept
 from forkcheck.supervisor.client import Supervisor
+from forkcheck.supervisor.host_limits import named_limits
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.triage.baseline import Baseline
 from forkcheck.triage.cases import Case, Cases
 from forkcheck.triage.grouping import grouped
+
+Require = Callable[[Campaign, Collection[str]], list[str]]
+"""What a campaign must exercise for a pass, given what has been."""
+
+_MOST_EXTRA_SECONDS = 300
 
 
 class Session(ExitStack):
@@ -38,7 +51,8 @@ class Session(ExitStack):
         self._command = command
         self._config = config
         self._progress = progress
-        self._folder = Folder(config.settings.out, spare)
+        self.enter_context(named_limits())
+        self._folder = self.enter_context(Folder(config.settings.out, spare))
         self._secured: set[Case] = set()
 
     def start(self, target: TargetSpec) -> Supervisor:
@@ -69,18 +83,36 @@ class Session(ExitStack):
             self.summary.reasons.append(f"the {'search' if self._command == 'run' else self._command} was interrupted")
             self._progress.interrupted()
 
-    def search(self, sources: Sequence[Source], limits: Limits, *, reruns: bool = True) -> None:
+    def search(
+        self, sources: Sequence[Source], limits: Limits, require: Require | None = None, *, reruns: bool = True
+    ) -> None:
         """Unless it `reruns`, no plan is run but those of the sources: nothing is shrunk or replayed."""
-        filtered = (
-            [Trimmed(source, limits.backlog_seconds) for source in sources] if limits.backlog_seconds else sources
-        )
+        filtered, seconds = sources, limits.backlog_seconds
+        if seconds:
+            filtered = [Trimmed(source, seconds) for source in filtered]
         if shard := self._config.settings.shard:
             filtered, self.summary.shards = [Sharded(source, shard) for source in filtered], [shard.plain()]
-        hire = partial(self.start, self.supervisors[0].target)
+
+        def drain(sources: Sequence[Source], limits: Limits) -> None:
+            hire = partial(self.start, self.supervisors[0].target)
+            Engine(sources, self.totals, self.cases, limits, reruns=reruns).search(self.supervisors, hire, self.show)
+
+        def lacking(campaign: Campaign) -> set[str]:
+            names = () if self.cases.open else unexercised([self.summary])
+            return {kind for name in names if name in wanted[campaign.scenario.name] for kind in name.split(" or ")}
+
         with self.running(limits):
             if reruns:
                 self._baseline.retry(self.supervisors[0].run, sources[0].campaign, limits.deadline)
-            Engine(filtered, self.totals, self.cases, limits, reruns=reruns).search(self.supervisors, hire, self.show)
+            drain(filtered, limits)
+            if require and not self.cases.open:
+                wanted = {
+                    each.campaign.scenario.name: require(each.campaign, self.summary.exercised) for each in sources
+                }
+                self.summary.required = list(dict.fromkeys(chain(*wanted.values())))
+                if limits.is_elastic and unexercised([self.summary]):
+                    more = [Wanted(source, partial(lacking, source.campaign)) for source in filtered]
+                    drain(more, Limits(time.monotonic() + _MOST_EXTRA_SECONDS))
         for source in sources:
             if isinstance(source, Swept):
                 source.sweep.add_coverage(self.summary.coverage)
@@ -98,14 +130,20 @@ class Session(ExitStack):
         self._progress.advanced(self.summary)
 
     def finish(self, targets: Iterable[Invariant], further_files: Mapping[str, bytes] | None = None) -> Outcome:
-        """`targets` are the invariants without which it is no pass."""
+        """`targets` are the invariants without which it is no pass. Findings are returned even if the disk is full."""
         files = {"sample": self.totals.sample, **(further_files or {})}
         self.summary.sample = "sample" if self.totals.sample else ""
         self.summary.findings = grouped(self._finding(case, files) for case in self.cases.confirmed())
         self.summary.accepted = self._baseline.reports
         self.totals.close(targets, self.cases)
-        self._folder.finish(self.summary, files)
-        return Outcome(self.summary, self._folder.path)
+        try:
+            return Outcome(self._folder.finish(self.summary, files), self._folder.path)
+        except UsageError as error:
+            findings = [replace(finding, replay="", history="") for finding in self.summary.findings]
+            verdict: Any = "fail" if self.summary.verdict == "fail" else "inconclusive"
+            reasons = [*self.summary.reasons, str(error)]
+            unsaved = replace(self.summary, verdict=verdict, reasons=reasons, findings=findings, sample="")
+            return Outcome(unsaved, self._folder.path)
 
     def _finding(self, case: Case, files: dict[str, bytes]) -> Finding:
         """Its replay file and its history are added to `files`."""

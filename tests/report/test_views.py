@@ -21,7 +21,7 @@ def test_junit_is_green_only_for_what_was_exercised(report, history):
 def test_junit_fails_the_broken_invariant_and_gives_the_replay_command(report, with_zombie):
     folder = report("out", with_zombie)
     assert results_by_case(folder)["no-zombies"] == ["Failure"]
-    assert "forkcheck replay out/findings/no-zombies-1.json" in (folder / "junit.xml").read_text()
+    assert "forkcheck replay findings/no-zombies-1.json" in (folder / "junit.xml").read_text()
 
 
 def test_junit_is_red_for_a_verdict_without_a_finding(report, history):

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
-from forkcheck.model.summary import NO_FAULT, Summary
+from forkcheck.model.summary import Summary
 from forkcheck.modes import search as searching
 from forkcheck.report.merge import combine
+from forkcheck.report.shortfalls import shortfalls
 from forkcheck.search.engine import Engine
 
 SLOW = """
@@ -72,11 +73,15 @@ def test_a_lost_shard_is_no_pass(project, cli):
     assert project.summary("forkpool")["verdict"] == "pass"
 
 
-@pytest.mark.parametrize(("reasons", "verdict"), [([], "pass"), ([NO_FAULT], "inconclusive")])
-def test_one_shard_may_fire_the_faults_for_all(reasons, verdict):
-    first = Summary(command="run", subject=Subject("", ""), shards=["1/2"], reasons=[NO_FAULT])
-    second = replace(first, shards=["2/2"], verdict=verdict, reasons=reasons)
-    assert combine([first, second], whole=True).verdict == verdict
+@pytest.mark.parametrize(("fired", "verdict"), [("kill-idle", "pass"), ("kill-busy", "inconclusive")])
+def test_shards_fire_the_faults_between_them(fired, verdict):
+    def shard(name, fired):
+        part = Summary(command="run", subject=Subject("", ""), shards=[name], required=["kill-busy", "kill-idle"])
+        part.exercised = {fired: 1}
+        return replace(part, reasons=shortfalls([part]))
+
+    merged = combine([shard("1/2", "kill-busy"), shard("2/2", fired)], whole=True)
+    assert (merged.verdict, merged.reasons) == (verdict, ["no run exercised kill-idle"] * (verdict != "pass"))
 
 
 def test_a_gate_cuts_down_a_backlog_that_is_too_slow_and_says_so(project, monkeypatch):

@@ -320,5 +320,5 @@ def test_without_ptrace_a_task_that_starts_with_its_worker_is_still_that_workers
 def test_a_full_disk_is_named_and_spoils_no_earlier_report(lab):
     script = 'mkdir out; mount -t tmpfs -o size=1m none out; "$@"; cat /dev/zero > out/filling; "$@"; echo $?; ls out'
     lab.run(prefix=[*namespaces(), "sh", "-c", script, "sh"])
-    assert "forkcheck: cannot write a report in out: No space left on device\n2\n" in lab.output
+    assert "cannot write a report in out: No space left on device\nreport: out\n3\n" in lab.output
     assert "summary.json" in lab.output

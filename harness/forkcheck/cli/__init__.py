@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from forkcheck.cli import commands
-from forkcheck.cli.endings import plain_errors
+from forkcheck.cli.endings import outlive_readers, plain_errors
 from forkcheck.model.errors import require_linux
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ def _options(
 
 
 def main() -> None:
+    outlive_readers()
     with plain_errors():
         require_linux()
         app(prog_name="forkcheck")

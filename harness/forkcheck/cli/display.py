@@ -64,7 +64,6 @@ class _Display(Progress):
 def conclude(
     command: Callable[..., Outcome], *arguments: Any, show: Callable[[Summary, Path], str] = render, **settings: Any
 ) -> NoReturn:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     console = Console(soft_wrap=True, highlight=False)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
@@ -81,5 +80,4 @@ def conclude(
 
 
 def say(text: str) -> None:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     print(printable(text))

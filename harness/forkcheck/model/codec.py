@@ -65,8 +65,10 @@ def from_keywords(given: dict[str, Any], kind: type[T]) -> T:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(_read(path, MAX_TOML_BYTES))
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply") from None
 
 
 def read_json(path: Path, kind: type[T]) -> T:
@@ -78,6 +80,8 @@ def read_json(path: Path, kind: type[T]) -> T:
         raise UsageError(f"{path} is not a {kind.__name__.lower()} file: {_explain(error, kind)}") from None
     except msgspec.DecodeError as error:
         raise UsageError(f"{path} is not complete JSON: {error}") from None
+    except RecursionError:
+        raise UsageError(f"{path} is nested too deeply") from None
 
 
 def write_file(path: Path, content: bytes) -> None:
@@ -112,10 +116,19 @@ class _Versioned(msgspec.Struct):
 
 
 def _read(path: Path, limit: int) -> str:
+    """A pipe or a device has no size to go by, and may have no end."""
+    content = bytearray()
     try:
-        if path.stat().st_size > limit:
-            raise UsageError(f"{path} is larger than the limit of {limit >> 20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            while chunk := file.read(MAX_TOML_BYTES):
+                content += chunk
+                if max(len(content), os.fstat(file.fileno()).st_size) > limit:
+                    raise UsageError(f"{path} is larger than the limit of {limit >> 20} MiB")
+                if b"\0" in chunk:
+                    raise UsageError(f"{path} is not UTF-8 text")
+        return content.decode("utf-8-sig")
+    except MemoryError:
+        raise UsageError(f"{path} is too large for the memory that is left") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -10,9 +10,6 @@ from forkcheck.model.plan import Plan
 from forkcheck.model.signature import Signature
 from forkcheck.model.verdict import Breach, Invariant, Status
 
-NO_FAULT, UNPROVEN = "no fault fired", "no run had a fair chance to break"
-"""The reasons for doubt that another shard can remove."""
-
 _STEADY_RATE = 0.9
 _MISS_CHANCE, _MOST_RUNS = 0.001, 200
 
@@ -132,5 +129,7 @@ class Summary(Data, kw_only=True):
     host: dict[str, str] = {}
     targets: list[Invariant] = []
     """The invariants that had to be exercised for a pass."""
+    required: list[str] = []
+    """The faults and calls that had to be. Where any of several will do, they are joined by `or`."""
     shards: list[str] = []
     accepted: list[Accepted] = []

@@ -24,7 +24,14 @@ INVARIANTS = tuple(MEANINGS)
 
 Status = Literal["pass", "fail", "inconclusive", "not-applicable"]
 Doubt = Literal[
-    "", "fault did not fire", "pool did not open", "starved", "out of time", "stalled", "events not understood"
+    "",
+    "fault did not fire",
+    "pool did not open",
+    "starved",
+    "out of time",
+    "stalled",
+    "events not understood",
+    "host limit",
 ]
 
 
@@ -76,6 +83,8 @@ class Result(Data):
     """The step at which the run stood still for good."""
     landings: dict[int, Frame] = {}
     """For each fault, where in the pool's code it fired."""
+    host_limit: str = ""
+    """The limit that a failure was put down to."""
 
     @property
     def breaches(self) -> dict[Invariant, Breach]:

@@ -12,15 +12,15 @@ from forkcheck.model.faults import FaultKind
 from forkcheck.model.plan import Crash, Poison, Work
 from forkcheck.model.program import COMMAND
 from forkcheck.model.scenario import Scenario, built_in, load_scenario
-from forkcheck.model.summary import NO_FAULT, Summary
+from forkcheck.model.summary import Summary
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.search.probe import probe, target_of
+from forkcheck.search.requirements import required
 from forkcheck.search.sources import sources_of
 from forkcheck.session import Session
 from forkcheck.supervisor.client import Supervisor
 
 _BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
-_FAULTS = (*get_args(FaultKind), *get_args(Crash))
 
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
@@ -44,11 +44,9 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         campaigns = [config.campaign(scenario, subject) for scenario in scenarios]
         _probe_all(session.supervisors[0], campaigns, limits)
         session.open(subject, config.seed)
-        session.search([each for one in campaigns for each in sources_of(one, config.seed, endless=not sweep)], limits)
-        summary = session.summary
-        summary.not_exercised = _not_exercised(summary, campaigns)
-        if any(scenario.faults.kinds for scenario in scenarios) and summary.exercised.keys().isdisjoint(_FAULTS):
-            summary.reasons.append(NO_FAULT)
+        sources = [source for each in campaigns for source in sources_of(each, config.seed, endless=not sweep)]
+        session.search(sources, limits, required)
+        session.summary.not_exercised = _not_exercised(session.summary, campaigns)
         return session.finish(set().union(*(scenario.must_exercise for scenario in scenarios)))
 
 
@@ -78,5 +76,6 @@ def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], limits: Limits
 def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
     offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
     options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
-    known = dict.fromkeys([*_FAULTS, *get_args(Use), *get_args(Work), *get_args(Poison), *options])
+    names = (name for kind in (FaultKind, Crash, Use, Work, Poison) for name in get_args(kind))
+    known = dict.fromkeys([*names, *options])
     return [name for name in known if name not in summary.exercised]

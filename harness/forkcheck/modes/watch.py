@@ -25,10 +25,9 @@ from forkcheck.model.plan import MAX_WORKERS, Exit, Open, Plan, Workers
 from forkcheck.model.program import COMMAND, Program
 from forkcheck.model.scenario import Faults, Scenario
 from forkcheck.model.settings import Settings
-from forkcheck.model.summary import NO_FAULT
 from forkcheck.model.units import Seconds
 from forkcheck.report.progress import Outcome, Progress
-from forkcheck.search.program_plans import faulted, kinds_named, unfired
+from forkcheck.search.program_plans import faulted, kinds_named
 from forkcheck.search.sources import Drawn, Swept
 from forkcheck.session import Session
 from forkcheck.supervisor.client import Supervisor
@@ -72,11 +71,10 @@ def watch(command: Sequence[str], progress: Progress, keywords: dict[str, Any]) 
         )
         session.open(subject, config.seed if kinds or own.sweep else None)
         with _stopping_on_interrupt(session.supervisors[0]) if once else nullcontext():
-            session.search([source], limits, reruns=not once)
+            session.search(
+                [source], limits, lambda *_: [" or ".join(sorted(set(each))) for each in kinds], reruns=not once
+            )
         summary = session.summary
-        summary.reasons += unfired(own.faults, summary.exercised)
-        if own.sweep and AIMED.isdisjoint(summary.exercised):
-            summary.reasons.append(NO_FAULT)
         if summary.doubts.get("events not understood"):
             summary.reasons.append("no line in $FORKCHECK_EVENTS begins with produced, started, done, failed or role")
         limit = summary.invariants["max-workers"]

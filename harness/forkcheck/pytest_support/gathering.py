@@ -12,8 +12,9 @@ import pytest
 from forkcheck.config import project_settings
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
+from forkcheck.model.summary import Summary
 from forkcheck.pytest_support.searches import unpack
-from forkcheck.report import text
+from forkcheck.report import stored, text
 from forkcheck.report.folder import Folder
 from forkcheck.report.merge import merge
 
@@ -26,7 +27,8 @@ class Gathering:
     def __init__(self, config: pytest.Config, options: dict[str, Any]) -> None:
         self._start = config.invocation_params.dir
         self._options = options
-        self._folder: Path | None = None
+        self._folder: Folder | None = None
+        self._config = config
         self._parts: list[Path] = []
         self._lines: list[str] = []
         self._trouble = ""
@@ -44,24 +46,27 @@ class Gathering:
 
     def _store(self, test: str, files: dict[str, str]) -> Path:
         if not self._folder:
-            self._folder = _opened(self._options.get("out") or project_settings(self._options.get("profile")).out)
+            folder = Folder(self._options.get("out") or project_settings(self._options.get("profile")).out)
+            self._config.add_cleanup(folder.close)
+            folder.open()
+            self._folder = folder
         name = re.sub(r"[^\w-]+", "-", test, flags=re.ASCII)[-_LONGEST_NAME:].strip("-")
-        paths = (self._folder / "tests" / (f"{name}-{number}" if number > 1 else name) for number in count(1))
-        part = _opened(str(next(path for path in paths if path not in self._parts)))
-        for name, packed in files.items():
-            if not (part / name).resolve().is_relative_to(part.resolve()):
-                raise UsageError(f"the report of {test} names a file outside its folder: {name}")
-            codec.write_file(part / name, unpack(packed))
+        paths = (self._folder.path / "tests" / (f"{name}-{number}" if number > 1 else name) for number in count(1))
+        with Folder(str(next(path for path in paths if path not in self._parts))) as folder:
+            folder.open()
+            contents = {name: unpack(packed) for name, packed in files.items()}
+            folder.finish(codec.decode(contents[stored.SUMMARY], Summary), contents, with_views=False)
+        part = folder.path
         self._parts.append(part)
         return part
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         try:
-            if self._parts:
+            if self._folder and self._parts:
                 with contextlib.chdir(self._start):
-                    summary, folder = merge(sorted(self._parts), str(self._folder))
+                    summary = merge({part: stored.summary_in(part) for part in sorted(self._parts)}, self._folder)
                 notes = [f"{label}: {note}" for label, note in text.baseline_notes(summary).items()]
-                self._lines = [*notes, text.render_verdict(summary), f"report: {folder}"]
+                self._lines = [*notes, text.render_verdict(summary), f"report: {self._folder.path}"]
         except UsageError as error:
             self._trouble = str(error)
         if self._trouble:
@@ -71,12 +76,6 @@ class Gathering:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("forkcheck")
         terminalreporter.line(text.printable("\n".join(self._lines)))
-
-
-def _opened(out: str | None) -> Path:
-    folder = Folder(out)
-    folder.open()
-    return folder.path
 
 
 def _moved(message: str, origin: str, part: Path) -> str:

@@ -21,7 +21,7 @@ def render(summary: Summary, folder: Path) -> str:
     facts = {"seed": summary.seed, "runs": summary.runs, **summary.host}
     properties.extend(_element("property", name=name, value=fact) for name, fact in facts.items() if fact is not None)
     for name in summary.invariants:
-        _add_case(suite, summary, name, _of_invariant(summary, name, folder))
+        _add_case(suite, summary, name, _of_invariant(summary, name))
     _add_case(suite, summary, "verdict", _of_verdict(summary, suite)).set("time", f"{summary.seconds:.3f}")
     totals = {total: str(len(suite.findall(path))) for total, path in _TOTALS.items()}
     suite.attrib |= totals | {"time": f"{summary.seconds:.3f}"}
@@ -45,7 +45,7 @@ def _add_case(suite: Element, summary: Summary, name: str, result: Element | Non
     return case
 
 
-def _of_invariant(summary: Summary, name: Invariant, folder: Path) -> Element | None:
+def _of_invariant(summary: Summary, name: Invariant) -> Element | None:
     tally = summary.invariants[name]
     if text.standing(tally) == "accepted":
         return _element("skipped", message="it fails only as the baseline accepts")
@@ -54,7 +54,7 @@ def _of_invariant(summary: Summary, name: Invariant, folder: Path) -> Element | 
     if tally.verdict != "fail":
         return _element("skipped", message="not exercised" if tally.verdict == "not-applicable" else "inconclusive")
     findings = [finding for finding in summary.findings if name in (finding.invariant, *finding.also)]
-    evidence = "\n\n".join(text.render_finding(summary, finding, folder) for finding in findings)
+    evidence = "\n\n".join(text.render_finding(summary, finding) for finding in findings)
     message = findings[0].breach.text if findings else f"broken in {tally.failed:,} runs"
     return _element("failure", evidence, message=message, type=name)
 

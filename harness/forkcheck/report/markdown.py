@@ -26,7 +26,7 @@ def render(summary: Summary, folder: Path) -> str:
     parts.append(table([("invariant", "verdict", "passed", "failed", "exercised"), *_invariants(summary)]))
     for finding in summary.findings[:_MOST_FINDINGS]:
         parts += [f"### {finding.invariant}: {escape(finding.breach.kind)}"]
-        parts += [_fenced(text.render_finding(summary, finding, folder))]
+        parts += [_fenced(text.render_finding(summary, finding))]
     if left_out := summary.findings[_MOST_FINDINGS:]:
         parts.append(f"index.html has {len(left_out)} more.")
     parts.append(_list(f"{label}: {note}" for label, note in text.notes(summary).items()))

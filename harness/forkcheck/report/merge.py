@@ -9,12 +9,11 @@ from typing import Literal, TypeVar
 from msgspec.structs import replace
 
 from forkcheck.model.contract import Subject
-from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import Phase
 from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
-from forkcheck.report.shards import gaps, standing_reasons
+from forkcheck.report.shortfalls import gaps, standing_reasons
 from forkcheck.triage.grouping import grouped
 
 T = TypeVar("T")
@@ -25,14 +24,8 @@ _SUREST_FIRST = ("present", "fixed", "untried")
 _TELLING_FIRST = ("fail", "pass", "inconclusive", "not-applicable")
 
 
-def merge(folders: Sequence[Path], out: str | None) -> tuple[Summary, Path]:
-    return merge_read({folder: stored.summary_in(folder) for folder in folders}, out)
-
-
-def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = False) -> tuple[Summary, Path]:
-    """Everything is read before anything is written, so a damaged part costs no earlier report."""
-    if out and Path(out).resolve() in [folder.resolve() for folder in parts]:
-        raise UsageError(f"{out} is one of the reports to merge: choose another folder for the result")
+def merge(parts: dict[Path, Summary], target: Folder, *, whole: bool = False) -> Summary:
+    """Into an open folder. With `whole`, it is no pass while a shard is missing."""
     rooted = deepcopy(parts)
     files: dict[str, bytes] = {}
     for folder, part in rooted.items():
@@ -43,10 +36,7 @@ def merge_read(parts: dict[Path, Summary], out: str | None, *, whole: bool = Fal
     # Measures from different times or machines cannot be joined, so only a lone experiment keeps its own.
     lone = [folder for folder, part in parts.items() if len(parts) == 1 and stored.results_in(folder, part)]
     files |= {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
-    target = Folder(out)
-    target.open(stored.LOAD_FILES if summary.command == "load" else ())
-    target.finish(summary, files)
-    return summary, target.path
+    return target.finish(summary, files)
 
 
 def _read(folder: Path, name: str, files: dict[str, bytes]) -> str:
@@ -58,7 +48,7 @@ def _read(folder: Path, name: str, files: dict[str, bytes]) -> str:
 
 
 def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
-    """The verdict is the worst of the parts. With `whole`, it is no pass while a shard is missing."""
+    """The verdict is the worst of the parts."""
     first = parts[0]
     shards = sorted(_distinct(shard for part in parts for shard in part.shards), key=lambda name: (len(name), name))
     standings = [_standing(part, parts) for part in parts]
@@ -96,6 +86,7 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
             for key in _distinct(key for part in parts for key in part.host)
         },
         targets=_distinct(name for part in parts for name in part.targets),
+        required=_distinct(name for part in parts for name in part.required),
         shards=shards,
         accepted=_accepted([entry for part in parts for entry in part.accepted]),
     )

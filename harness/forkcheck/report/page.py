@@ -52,7 +52,6 @@ def render(summary: Summary, folder: Path) -> str:
     environment.filters |= {"embedded": _embedded, "keys": _keys, "thousands": "{:,}".format}
     return environment.from_string(_asset("page.html")).render(
         summary=summary,
-        folder=folder,
         results=results,
         runs=[
             _run(folder, finding.history if place < _MOST_DRAWN else "", finding.breach)

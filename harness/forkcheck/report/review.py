@@ -12,8 +12,9 @@ from forkcheck.model.history import History
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import Result
 from forkcheck.report import stored, views
-from forkcheck.report.merge import merge_read
-from forkcheck.report.shards import gaps
+from forkcheck.report.folder import Folder
+from forkcheck.report.merge import merge
+from forkcheck.report.shortfalls import gaps
 from forkcheck.report.story import finding_of
 
 
@@ -22,7 +23,11 @@ def review(names: Sequence[str], out: str | None) -> tuple[Summary, Path]:
     folders = _folders(names, out)
     parts = {folder: _judged(folder) for folder in folders}
     if len(folders) > 1 or (out and Path(out).resolve() != folders[0].resolve()):
-        return merge_read(parts, out, whole=True)
+        if out and Path(out).resolve() in [folder.resolve() for folder in parts]:
+            raise UsageError(f"{out} is one of the reports to merge: choose another folder for the result")
+        with Folder(out) as target:
+            target.open(stored.LOAD_FILES if {part.command for part in parts.values()} == {"load"} else ())
+            return merge(parts, target, whole=True), target.path
     [(folder, summary)] = parts.items()
     if summary != stored.summary_in(folder):
         codec.write_json(folder / stored.SUMMARY, summary)

@@ -23,7 +23,7 @@ def render(summary: Summary, folder: Path) -> str:
     return printable("\n\n".join(filter(None, [*parts, f"{render_verdict(summary)}\nreport: {folder}"])))
 
 
-def render_finding(summary: Summary, finding: Finding, folder: Path) -> str:
+def render_finding(summary: Summary, finding: Finding, folder: Path | None = None) -> str:
     breach, replays = finding.breach, finding.replays
     rate = f"replays {replays.failed} of {replays.tried}" if replays.tried else "not replayed yet"
     lines = [f"FAIL {finding.invariant} · {finding.subject or summary.subject.title} · {rate}", ""]
@@ -38,7 +38,10 @@ def render_finding(summary: Summary, finding: Finding, folder: Path) -> str:
     return "\n".join(lines)
 
 
-def replay_command(finding: Finding, folder: Path) -> str:
+def replay_command(finding: Finding, folder: Path | None) -> str:
+    """With no `folder`, it is for a file of the report, which may be read wherever the report was copied to."""
+    if folder is None:
+        return f"forkcheck replay {shlex.quote(finding.replay)}   # in the report's folder"
     return f"forkcheck replay {shlex.quote(str(folder / finding.replay))}"
 
 

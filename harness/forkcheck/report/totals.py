@@ -8,8 +8,9 @@ from importlib.metadata import version
 
 from forkcheck.model.contract import Subject
 from forkcheck.model.plan import Plan
-from forkcheck.model.summary import UNPROVEN, Summary, Tally
+from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
+from forkcheck.report.shortfalls import shortfalls
 from forkcheck.triage.cases import Cases
 
 _SAMPLE_TASKS = 200
@@ -42,6 +43,8 @@ class Totals:
         summary = self.summary
         if result.doubt:
             _count(summary.doubts, [result.doubt])
+        reason = f"a run went wrong that may only have met {result.host_limit}"
+        summary.reasons += [reason] if result.host_limit and reason not in summary.reasons else []
         if result.doubt == "out of time" and not result.breaches:
             return 0
         if result.history and not (result.breaches or result.doubt or self._sample_has_faults):
@@ -87,9 +90,7 @@ class Totals:
         summary.seconds = round(time.monotonic() - self._began, 3)
         summary.exercised = dict(sorted(summary.exercised.items()))
         summary.targets = [name for name in INVARIANTS if name in targets]
-        tallies = summary.invariants
-        if unproven := [name for name in summary.targets if not (tallies[name].passed or tallies[name].accepted)]:
-            reasons = [*reasons, f"{UNPROVEN} {', '.join(unproven)}"]
+        reasons = [*reasons, *shortfalls([summary])]
         if summary.subject.sampled and reasons:
             reasons = [*reasons, "ptrace is denied here, so processes were only sampled"]
         if summary.doubts.get("stalled"):

@@ -1,15 +1,19 @@
 """Sources that pass on the plans of another, or some of them."""
 
 import math
+from collections import Counter
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from forkcheck.model.plan import Plan, Submit
 from forkcheck.model.settings import Shard
 from forkcheck.model.verdict import Result
+from forkcheck.search.requirements import exercisable
 from forkcheck.search.sources import Source, Trial
 
 _BACKLOG_TASKS, _FEWEST_TRIMMED_TASKS = 500, 100
+_MOST_DRAWS, _MOST_TRIES = 2000, 20
 
 
 class Sharded:
@@ -22,6 +26,29 @@ class Sharded:
         if (trial := self._source.take()) and trial.lot is not None:
             trial.is_foreign = not self._shard.holds(trial.lot)
         return trial
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        self._source.ended(trial, result)
+
+
+class Wanted:
+    """Only the plans that have something which is `lacking` as yet, out of a bounded number."""
+
+    def __init__(self, source: Source, lacking: Callable[[], set[str]]) -> None:
+        self.campaign, self._source, self._lacking = source.campaign, source, lacking
+        self._draws = iter(range(_MOST_DRAWS))
+        self._tries: Counter[str] = Counter()
+
+    def take(self) -> Trial | None:
+        lacking = {name for name in self._lacking() if self._tries[name] < _MOST_TRIES}
+        for _ in self._draws if lacking else ():
+            if (trial := self._source.take()) is None or trial.record:
+                return trial
+            if not trial.is_foreign and (wanted := lacking & exercisable(trial.plan)):
+                self._tries.update(wanted)
+                return trial
+            self._source.ended(trial, None)
+        return None
 
     def ended(self, trial: Trial, result: Result | None) -> None:
         self._source.ended(trial, result)

@@ -10,7 +10,7 @@ from typing import Any
 from forkcheck.driver.adapters import BUILT_IN
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
-from forkcheck.model.errors import UsageError, suggest
+from forkcheck.model.errors import HarnessError, UsageError, suggest
 from forkcheck.model.history import OWNER, History, Offered, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
@@ -56,6 +56,8 @@ def probe(
         history = codec.decode(result.history, History)
         if opened := history.first(Returned):
             break
+    if opened and opened.error and result.host_limit:
+        raise HarnessError(f"{result.host_limit} is too low for pool {subject.pool} to start: {opened.error}")
     if opened and opened.error:
         given = "".join(f", {features.option(*item)}" for item in options.items())
         raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}")

@@ -1,6 +1,6 @@
 """Draws the faults for a watched program, whose tasks and length are not known beforehand."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count, pairwise
 
 from msgspec.structs import replace
@@ -46,12 +46,6 @@ def kinds_named(names: Sequence[str]) -> list[Kinds]:
         if _SYNONYMS.get(name, name) not in KINDS:
             raise UsageError(f"no fault is named {name!r}; {suggest(name, KINDS)}")
     return [KINDS[_SYNONYMS.get(name, name)] for name in names]
-
-
-def unfired(names: Sequence[str], exercised: Collection[str]) -> list[str]:
-    """Why a watch is no pass: a line for each named fault of which no kind fired."""
-    missed = (name for name, kinds in zip(names, kinds_named(names), strict=True) if set(kinds).isdisjoint(exercised))
-    return [f"{name} never fired: the program ended first, or had no process for it to strike" for name in missed]
 
 
 def faulted(plan: Plan, kinds: list[Kinds], seed: int) -> Iterator[Plan]:

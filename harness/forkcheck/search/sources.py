@@ -125,8 +125,7 @@ def _lot(aimed: FaultTrial) -> int:
 
 
 def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> Iterator[Source]:
-    kinds = set(campaign.scenario.faults.kinds)
-    if kinds & AIMED:
+    if not AIMED.isdisjoint(campaign.scenario.faults.kinds):
         yield Swept(campaign, seed, workloads(campaign), plans(campaign, seed, for_sweep=True) if endless else ())
-    if kinds - AIMED or not kinds:
+    if not campaign.is_aimed_only:
         yield Drawn(campaign, plans(campaign, seed))

@@ -13,6 +13,7 @@ from types import FrameType
 from forkcheck.invariants import judge
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.supervisor import host_limits
 from forkcheck.supervisor.guard import go_on_under_guard
 from forkcheck.supervisor.protocol import Order, Reply, TargetSpec
 from forkcheck.supervisor.run import Run
@@ -62,6 +63,7 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
         order = codec.decode(line, Order)
         history = Run(tracker, target, order).perform()
         result = judge(history)
+        host_limits.excuse(result, history)
         result.hasty = order.hasty
         if order.keep or result.breaches:
             result.history = codec.encode(history)
@@ -73,7 +75,8 @@ def main(open_target: OpenTarget) -> None:
         signal.signal(number, _leave)
     with suppress(BrokenPipeError), ExitStack() as exits:
         try:
-            _serve(exits, open_target)
+            with host_limits.named_limits():
+                _serve(exits, open_target)
         except UsageError as error:
             _reply(Reply(usage_error=str(error)))
         except HarnessError as error:

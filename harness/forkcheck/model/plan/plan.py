@@ -57,8 +57,9 @@ class Plan(Value, frozen=True):
             raise ValueError("each of several lives needs a shutdown that waits")
         if self.open_ended and len(self.steps) != 2:
             raise ValueError("a watched program has no steps but open and exit")
-        if self.task_count > MAX_TASKS:
-            raise ValueError(f"a plan holds at most {MAX_TASKS} tasks")
+        # A scenario's batches are bounded, and a plan may add a last one and some tasks that check on the pool.
+        if self.task_count > 3 * MAX_TASKS:
+            raise ValueError(f"a plan holds at most {3 * MAX_TASKS} tasks")
         for fault in self.faults:
             self._check_anchor(fault)
         for position, step in enumerate(self.steps):
