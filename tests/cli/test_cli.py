@@ -34,7 +34,7 @@ def test_a_killed_worker_hangs_multiprocessing_and_the_replay_tells_pools_apart(
     finding = summary_in(workdir / "out")["findings"][0]
     assert finding["invariant"] == "no-hang"
     assert "every thread waits with no timeout" in finding["breach"]["text"]
-    assert any("multiprocessing/pool.py in" in line for line in finding["breach"]["details"])
+    assert any("multiprocessing/pool.py:" in line for line in finding["breach"]["details"])
     replay = f"out/{finding['replay']}"
     assert f"forkcheck replay {replay}" in done.stdout
     assert cli("replay", replay).returncode == 1
