@@ -2,12 +2,11 @@
 
 from forkpool.errors import BrokenPool, RemoteTraceback, TaskStopped, TaskTimeout, WorkerLost
 from forkpool.executor.pool import Pool
+from forkpool.executor.standard import ProcessPoolExecutor
 from forkpool.services.pipeline import Pipeline, pipeline
 from forkpool.services.producer import Resumable
 from forkpool.services.service import Incident, Report, stopping
 from forkpool.services.supervisor import Supervisor, supervise
-
-ProcessPoolExecutor = Pool
 
 __all__ = [
     "BrokenPool",

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import pickle
 import signal
-from concurrent.futures import BrokenExecutor, TimeoutError
+from concurrent.futures import TimeoutError
+from concurrent.futures.process import BrokenProcessPool
 
 
 def describe_exit(exitcode: int) -> str:
@@ -40,15 +42,36 @@ class TaskTimeout(TimeoutError):
 
 
 class TaskStopped(RuntimeError):
-    """The task was running when `stop` or `terminate` killed its worker."""
+    """The task was running when it was stopped, or its pool was terminated."""
 
 
-class BrokenPool(BrokenExecutor):
+class BrokenPool(BrokenProcessPool):
     """The pool cannot go on: its workers cannot start, or its keeper died."""
+
+
+# Where the standard executor would break, `ProcessPoolExecutor` fails one task with an error that the same `except`
+# clause catches. `Pool` does not, because code that sees a `BrokenExecutor` takes the pool for dead.
+
+
+class ExecutorWorkerLost(WorkerLost, BrokenProcessPool):
+    pass
+
+
+class ExecutorTaskStopped(TaskStopped, BrokenProcessPool):
+    pass
+
+
+class ExecutorUnpicklingError(pickle.UnpicklingError, BrokenProcessPool):
+    pass
 
 
 class RemoteTraceback(Exception):
     """The `__cause__` of an exception from another process: its traceback there, as text."""
+
+    @property
+    def tb(self) -> str:
+        """The name under which the standard executor's has it."""
+        return str(self)
 
     def __str__(self) -> str:
         return f'\n"""\n{self.args[0]}"""'

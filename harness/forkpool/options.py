@@ -14,7 +14,7 @@ class Options(NamedTuple):
     task_timeout: float | None
     initializer: Callable[..., object] | None
     initargs: tuple[Any, ...]
-    spawn: bool  # whether the keeper is a fresh interpreter rather than a fork of the owner
+    standard: bool  # whether to do as the standard executor does, where `Pool` has a way of its own
 
 
 UNLIMITED = sys.maxsize

@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import TimeoutError
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, repeat, starmap
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Callable, TypeVar
 
 from forkpool.options import UNLIMITED
-from forkpool.scheduling.stream import INPUT_ENDED, POOL_ENDED, Stream
-from forkpool.transport import worker
+from forkpool.scheduling.stream import INPUT_ENDED, POOL_ENDED, WINDOW_BYTES, Stream
+from forkpool.transport import styles
 from forkpool.transport.channel import MOST_TASKS
-from forkpool.transport.pickling import Failure
+from forkpool.transport.failures import Failure
 
 _T = TypeVar("_T")
 _WINDOW_TASKS = 8 * MOST_TASKS
-_WINDOW_BYTES = 64 << 20
 _IN_MEMORY = (list, tuple, range)
 
 
@@ -30,13 +29,13 @@ def shape(iterables: Sequence[Iterable[Any]], chunksize: int) -> tuple[int, Iter
     if not in_memory:
         items = iter(items)
     if chunksize == 1:
-        return (worker.ONE if single else worker.STAR), items
+        return (styles.ONE if single else styles.STAR), items
     if in_memory:
-        return worker.CHUNK, (items[start : start + chunksize] for start in range(0, len(items), chunksize))
-    return (worker.CHUNK if single else worker.STAR_CHUNK), _chunks(items, chunksize)
+        return styles.CHUNK, (items[start : start + chunksize] for start in range(0, len(items), chunksize))
+    return (styles.CHUNK if single else styles.STAR_CHUNK), chunks(items, chunksize)
 
 
-def _chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+def chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
     while True:
         chunk: list[Any] = []
         try:
@@ -50,40 +49,44 @@ def _chunks(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
         yield chunk
 
 
+def peek(items: Iterable[Any]) -> Iterable[Any] | None:
+    """The same items once the first has been read, or None if there is none."""
+    if isinstance(items, _IN_MEMORY):
+        return items or None
+    items = iter(items)
+    first = list(islice(items, 1))
+    return chain(drain(first), items) if first else None
+
+
 class Flow:
     """One call of `map` or `imap`."""
 
     def __init__(self, stream: Stream, workers: int, buffersize: int | None) -> None:
-        self._stream = stream
+        self.stream = stream
         self._least_window = 2 * workers
         self._buffersize = buffersize
         self._fed = 0
-        self._consumed = 0
 
     def feed_all(self, items: Iterable[Any]) -> None:
-        stream = self._stream
-        try:
-            if isinstance(items, _IN_MEMORY):
-                stream.inbox.extend(items)
-                self._fed = len(stream.inbox)
-                stream.announce()
-            else:
-                self._feed(iter(items), UNLIMITED)
-        except BaseException:
-            stream.close()
-            raise
+        stream = self.stream
+        if isinstance(items, _IN_MEMORY):
+            stream.inbox.extend(items)
+            self._fed = len(stream.inbox)
+            stream.announce()
+        else:
+            self._feed(iter(items), UNLIMITED)
         stream.outbox.put((INPUT_ENDED, (self._fed, None)))
 
     def feed_lazily(self, items: Iterator[Any], refusal: Callable[[], BaseException | None]) -> None:
         """The body of a thread, so that an input that blocks holds back neither its last items nor any result."""
-        stream, error = self._stream, None
+        stream, error = self.stream, None
         nudges: SimpleQueue[None] = SimpleQueue()
         stream.notify = partial(nudges.put, None)
         try:
             while not stream.closed and (error := refusal()) is None:
                 while not nudges.empty():
                     nudges.get()
-                room = self._window() - (self._fed - self._consumed)
+                room = self._window() - (self._fed - stream.consumed)
                 if room > 0:
                     if self._feed(items, room) < room and not stream.closed:
                         break
@@ -95,7 +98,7 @@ class Flow:
             stream.outbox.put((INPUT_ENDED, (self._fed, error)))
 
     def _feed(self, items: Iterator[Any], most: int) -> int:
-        stream, append, count = self._stream, self._stream.inbox.append, 0
+        stream, append, count = self.stream, self.stream.inbox.append, 0
         try:
             for item in islice(items, most):
                 append(item)
@@ -112,33 +115,33 @@ class Flow:
         """How far the input may run ahead of the consumer. It opens as results prove to be small."""
         if self._buffersize is not None:
             return self._buffersize
-        stream = self._stream
-        earned = min(4 * stream.finished, _WINDOW_TASKS, _WINDOW_BYTES // (stream.bytes_per_task + 1))
+        stream = self.stream
+        earned = min(4 * stream.finished, _WINDOW_TASKS, WINDOW_BYTES // (stream.bytes_per_task + 1))
         return self._least_window + earned
 
     def blocks(self, ordered: bool, deadline: float | None) -> Generator[list[Any] | Failure, None, None]:
         """Runs of results, and single failures."""
-        stream = self._stream
-        early: dict[int, list[Any]] = {}
+        stream = self.stream
+        early: dict[int, tuple[int, list[Any]]] = {}
         total, error = UNLIMITED, None
         try:
-            while self._consumed < total:
-                values = early.pop(self._consumed, None)
-                if values is None:
+            while stream.consumed < total:
+                if stream.consumed not in early:
                     start, payload = self._receive(deadline)
                     if start == POOL_ENDED:
                         raise payload
                     if start == INPUT_ENDED:
                         total, error = payload
                     else:
-                        early[start if ordered else self._consumed] = payload
+                        early[start if ordered else stream.consumed] = start, payload
                     continue
+                start, values = early.pop(stream.consumed)
+                count = len(values)
                 if Failure in set(map(type, values)):
-                    yield from (value if type(value) is Failure else [value] for value in values)
+                    yield from (value if type(value) is Failure else [value] for value in drain(values))
                 else:
                     yield values
-                self._consumed += len(values)
-                stream.nudge()
+                stream.consume(count, stream.weights.pop(start, 0))
             if error is not None:
                 raise error
         finally:
@@ -146,20 +149,28 @@ class Flow:
 
     def _receive(self, deadline: float | None) -> tuple[int, Any]:
         try:
-            return self._stream.outbox.get(True, None if deadline is None else max(0.0, deadline - monotonic()))
+            return self.stream.outbox.get(True, None if deadline is None else max(0.0, deadline - monotonic()))
         except Empty:
             raise TimeoutError() from None
 
 
-def until_failure(
-    blocks: Generator[list[Any] | Failure, None, None], chunked: bool, pool: object
-) -> Generator[Any, None, None]:
-    """The iterator of `map`, which ends at the first exception. It keeps `pool` from being collected."""
+def drain(values: list[_T]) -> Iterator[_T]:
+    """The values in order, each of which the list lets go of as it is taken."""
+    values.reverse()
+    return starmap(values.pop, repeat((), len(values)))
+
+
+def _flatten(block: list[Any], chunked: bool) -> Iterator[Any]:
+    return chain.from_iterable(map(drain, drain(block))) if chunked else drain(block)
+
+
+def until_failure(blocks: Generator[list[Any] | Failure, None, None], chunked: bool) -> Generator[Any, None, None]:
+    """The iterator of `map`, which ends at the first exception."""
     try:
         for block in blocks:
             if isinstance(block, Failure):
                 raise block.error
-            yield from chain.from_iterable(block) if chunked else block
+            yield from _flatten(block, chunked)
     finally:
         blocks.close()
 
@@ -174,10 +185,8 @@ class Results(chain[_T]):
     def over(cls, blocks: Iterator[list[Any] | Failure], chunked: bool, stream: Stream, pool: object) -> Results[Any]:
         def runs() -> Iterator[Iterable[Any]]:
             for block in blocks:
-                if isinstance(block, Failure):
-                    yield _raising(block.error)  # `chain` survives an exception from an inner iterator
-                else:
-                    yield chain.from_iterable(block) if chunked else block
+                # `chain` survives an exception from an inner iterator.
+                yield _raising(block.error) if isinstance(block, Failure) else _flatten(block, chunked)
 
         results: Any = cls.from_iterable(runs())
         results._stream, results._pool = stream, pool

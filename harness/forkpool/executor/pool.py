@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import signal
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
@@ -10,13 +12,15 @@ from time import monotonic
 from types import TracebackType
 from typing import Any, Callable, Literal, TypeVar
 
-from forkpool.executor.lifetime import Lifetime
-from forkpool.executor.mapping import Flow, Results, shape, until_failure
+from forkpool.executor import notebook
+from forkpool.executor.lifetime import Lifetime, is_ctrl_c
+from forkpool.executor.map_by_submit import map_by_submit
+from forkpool.executor.mapping import Flow, Results, peek, shape, until_failure
 from forkpool.kernel.retries import start_thread
 from forkpool.options import UNLIMITED, Options, check_callable, check_count, check_seconds, either, usable_processors
 from forkpool.scheduling.dispatcher import Dispatcher
 from forkpool.scheduling.future import Task
-from forkpool.scheduling.stream import Stream
+from forkpool.transport import worker
 
 _T = TypeVar("_T")
 
@@ -27,10 +31,12 @@ class Pool(Executor):
     retries: how many times a task runs again after its worker died, before it fails with `WorkerLost`.
     max_tasks: how many tasks a worker runs before it is replaced. With 1, each task has a fresh process.
     task_timeout: the seconds for which any task may run before it fails with `TaskTimeout`.
-    initializer: called with `initargs` in each new worker. Both are inherited, not pickled.
-    mp_context: with a start method other than fork, workers are forked from a fresh interpreter, not from this one.
+    initializer: called with `initargs` in each new worker. Under fork both are inherited, not pickled.
+    mp_context: how workers start. By default as `set_start_method` says, and if it has not been called, by fork.
     max_workers, max_tasks_per_child: the names that `ProcessPoolExecutor` has for `workers` and `max_tasks`.
     """
+
+    _standard = False
 
     def __init__(
         self,
@@ -50,7 +56,9 @@ class Pool(Executor):
         size = usable_processors() if workers is None else check_count("workers", workers)
         if initializer is not None:
             check_callable("initializer", initializer)
-        if mp_context is not None and not hasattr(mp_context, "get_start_method"):
+        if mp_context is None:
+            mp_context = multiprocessing.get_context(multiprocessing.get_start_method(allow_none=True) or "fork")
+        elif not hasattr(mp_context, "get_start_method"):
             raise TypeError(f"mp_context must come from multiprocessing.get_context(), not be {mp_context!r}")
         options = Options(
             retries=check_count("retries", retries, least=0),
@@ -58,13 +66,17 @@ class Pool(Executor):
             task_timeout=None if task_timeout is None else check_seconds("task_timeout", task_timeout),
             initializer=initializer,
             initargs=tuple(initargs),
-            spawn=mp_context is not None and mp_context.get_start_method() != "fork",
+            standard=self._standard,
         )
         self._max_workers = size  # the name under which libraries look for an executor's size
-        self._dispatcher = dispatcher = Dispatcher(size, options)
+        self._mp_context = mp_context
+        self._in_notebook = mp_context.get_start_method() == "fork" and notebook.is_running()
+        self._dispatcher = dispatcher = Dispatcher(size, mp_context, options)
         self._append = dispatcher.backlog.entries.append
-        self._lifetime = Lifetime(dispatcher)
-        weakref.finalize(self, dispatcher.close).atexit = False
+        self._lifetime = Lifetime(dispatcher, self._standard)
+        weakref.finalize(self, self._lifetime.close).atexit = False
+        if not self._standard:
+            self._lifetime.start()
 
     @property
     def workers(self) -> int:
@@ -85,14 +97,18 @@ class Pool(Executor):
         """As `submit`, with the seconds for which this task may run before it fails with `TaskTimeout`."""
         task: Task[_T] = Task(fn, (tuple(args), dict(kwargs or {})))
         if timeout is not None:
-            task.time_limit = check_seconds("timeout", timeout)
+            task._time_limit = check_seconds("timeout", timeout)
         return self._accept(task)
 
     def _accept(self, task: Task[_T]) -> Task[_T]:
         dispatcher = self._dispatcher
         if dispatcher.refusal is not None:
             raise dispatcher.refusal()
-        if dispatcher.asleep and task.time_limit is None and dispatcher.lane.send(task):
+        if self._lifetime.unstarted:
+            self._lifetime.start()
+        if self._in_notebook:
+            task._function = notebook.in_this_cell(task._function)
+        if dispatcher.asleep and task._time_limit is None and dispatcher.lane.send(task):
             return task
         self._append(task)
         if dispatcher.asleep:
@@ -115,8 +131,15 @@ class Pool(Executor):
         Tasks are batched without `chunksize`. An explicit chunk is one task, which fails or is retried as a whole.
         """
         deadline = None if timeout is None else monotonic() + timeout
-        _, flow = self._open(fn, iterables, chunksize, buffersize, lazy=buffersize is not None)
-        return until_failure(flow.blocks(True, deadline), chunksize > 1, self)
+        _check_mapping(fn, chunksize, buffersize)
+        if buffersize is not None or getattr(self.submit, "__func__", None) is not _SUBMIT:
+            return map_by_submit(self.submit, fn, iterables, chunksize, buffersize, deadline)
+        style, items = shape(iterables, chunksize)
+        if (some := peek(items)) is None:  # which must not start the pool
+            return map_by_submit(self.submit, fn, (), chunksize, None, None)
+        flow = self._open(fn, style, None)
+        flow.feed_all(some)
+        return until_failure(flow.blocks(True, deadline), chunksize > 1)
 
     def imap(
         self,
@@ -130,23 +153,18 @@ class Pool(Executor):
 
         At most `buffersize` tasks are read but not yet consumed. By default that bound follows their size.
         """
-        stream, flow = self._open(fn, iterables, chunksize, buffersize, lazy=True)
-        return Results.over(flow.blocks(ordered, None), chunksize > 1, stream, self)
+        _check_mapping(fn, chunksize, buffersize)
+        style, items = shape(iterables, chunksize)
+        flow, dispatcher = self._open(fn, style, buffersize), self._dispatcher
+        flow.stream.bounded = buffersize is None
+        feed = partial(flow.feed_lazily, iter(items), lambda: dispatcher.refusal and dispatcher.refusal())
+        start_thread("forkpool-feeder", feed)
+        return Results.over(flow.blocks(ordered, None), chunksize > 1, flow.stream, self)
 
-    def _open(
-        self, fn: Any, iterables: tuple[Iterable[Any], ...], chunksize: int, buffersize: int | None, lazy: bool
-    ) -> tuple[Stream, Flow]:
-        check_callable("fn", fn)
-        style, items = shape(iterables, check_count("chunksize", chunksize))
-        dispatcher = self._dispatcher
-        stream = dispatcher.open_stream(style, fn)
-        flow = Flow(stream, self.workers, None if buffersize is None else check_count("buffersize", buffersize))
-        if lazy:
-            feed = partial(flow.feed_lazily, iter(items), lambda: dispatcher.refusal and dispatcher.refusal())
-            start_thread("forkpool-feeder", feed)
-        else:
-            flow.feed_all(items)
-        return stream, flow
+    def _open(self, fn: Any, style: int, buffersize: int | None) -> Flow:
+        stream = self._dispatcher.open_stream(style, notebook.in_this_cell(fn) if self._in_notebook else fn)
+        self._lifetime.start()
+        return Flow(stream, self.workers, buffersize)
 
     def stop(self, future: Future[Any]) -> None:
         """Cancel a task, or if it is running, kill its worker so that it fails with `TaskStopped`. Does not wait."""
@@ -165,25 +183,38 @@ class Pool(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more work, and end once the accepted tasks have. Ctrl-C while waiting terminates the pool."""
-        self._dispatcher.close(cancel=cancel_futures)
+        self._lifetime.close(cancel=cancel_futures)
         if wait:
             self._lifetime.join()
 
     def terminate(self) -> None:
         """Kill the workers now. Running tasks fail with `TaskStopped`, and the others are cancelled."""
-        self._dispatcher.close(terminate=True)
-        self._lifetime.join()
+        self._lifetime.terminate(signal.SIGKILL)
 
-    terminate_workers = kill_workers = terminate
+    kill_workers = terminate
+
+    def terminate_workers(self) -> None:
+        """As `terminate`, after two seconds in which running tasks' SIGTERM handlers and `finally` clauses run."""
+        self._lifetime.terminate(worker.TERMINATE)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> Literal[False]:
-        if isinstance(error, KeyboardInterrupt):
+        if is_ctrl_c(error):
             self._lifetime.interrupt()
         else:
-            self.shutdown()
+            self.shutdown(wait=True)
         return False
 
     def __reduce__(self) -> Any:
         raise TypeError("a pool cannot be sent to another process")
+
+
+_SUBMIT = Pool.submit  # if a subclass or a patch has replaced it, `map` must go through the replacement
+
+
+def _check_mapping(fn: Any, chunksize: int, buffersize: int | None) -> None:
+    check_callable("fn", fn)
+    check_count("chunksize", chunksize)
+    if buffersize is not None:
+        check_count("buffersize", buffersize)

@@ -16,18 +16,52 @@ _FRUITLESS_SCANS = 10
 
 
 def kill_group(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
+    try:  # noqa: SIM105 - this runs for every worker, and `suppress` is slow just after a fork
         os.killpg(leader, signal.SIGKILL)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def any_left() -> bool:
+    return _has_child(os.P_ALL)
 
 
 def end_all(known: Iterable[int]) -> None:
     """Kill and reap every descendant, the `known` children first. Only one that may not be signalled is left."""
     _end(known)
     fruitless = 0
-    while _has_child(os.P_ALL) and fruitless < _FRUITLESS_SCANS:
+    while any_left() and fruitless < _FRUITLESS_SCANS:
         if not _end(_children()):
             time.sleep(0.001 * 2**fruitless)
             fruitless += 1
+
+
+def below(ancestor: int) -> set[int]:
+    """The descendants that /proc shows now."""
+    children: dict[int, list[int]] = {}
+    for name in _process_names():
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as stat:
+            children.setdefault(int(stat.read().rpartition(b")")[2].split()[1]), []).append(int(name))
+    found = children.pop(ancestor, [])
+    for pid in found:
+        found += children.pop(pid, [])
+    return set(found)
+
+
+def end_adopted(doomed: set[int]) -> None:
+    """Kill and reap each of these as it becomes our child."""
+    while adopted := {pid for pid in doomed if _has_child(os.P_PID, pid)}:
+        doomed -= adopted
+        _end(adopted)
+
+
+def close_descriptors(spared: Iterable[int]) -> None:
+    low = 0
+    for descriptor in sorted(spared):
+        if low < descriptor:  # for an empty range at 0, some Pythons close everything
+            os.closerange(low, descriptor)
+        low = descriptor + 1
+    os.closerange(low, os.sysconf("SC_OPEN_MAX"))
 
 
 def _end(children: Iterable[int]) -> int:
@@ -55,6 +89,10 @@ def _children() -> list[int]:
     keeper = os.getpid()
     with suppress(OSError), open(f"/proc/{keeper}/task/{keeper}/children", "rb") as listing:
         return [int(pid) for pid in listing.read().split()]
-    with suppress(OSError):  # not every kernel is built with that file
-        return [int(name) for name in os.listdir("/proc") if name.isdigit() and _has_child(os.P_PID, int(name))]
+    return [int(name) for name in _process_names() if _has_child(os.P_PID, int(name))]  # a kernel without that file
+
+
+def _process_names() -> list[str]:
+    with suppress(OSError):
+        return [name for name in os.listdir("/proc") if name.isdigit()]
     return []

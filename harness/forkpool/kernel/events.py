@@ -19,6 +19,8 @@ DONE = 3  # the microseconds that a worker spent on its batch
 EXITED = 4  # the exit code of a child that the keeper has reaped
 NOT_FORKED = 5  # the errno
 ANSWERED = 6  # nothing: a worker has finished an express task, which the dispatcher may have seen already
+NOT_LOADED = 7  # nothing: a fresh worker could not import the main module, or unpickle what it is to run
+LINGERING = 8  # nothing: the keeper has finished, but stays for processes that tasks left running
 
 _RECORD = struct.Struct("iiq")
 _READ_BYTES = 256 * _RECORD.size
@@ -28,10 +30,14 @@ class EventPipe:
     """Closed when its last reference goes, so that no thread can write to a descriptor that was closed and reused."""
 
     reader = writer = -1
+    _close = staticmethod(os.close)  # `os` may have been cleared by the time that the last reference goes
 
     def __init__(self, writer: int | None = None) -> None:
         """Make the pipe, or take up its inherited writing end."""
         self.reader, self.writer = os.pipe() if writer is None else (-1, writer)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return EventPipe, (self.writer,)  # across an exec
 
     def send(self, kind: int, seat: int = 0, value: int = 0) -> None:
         os.write(self.writer, _RECORD.pack(kind, seat, value))
@@ -42,12 +48,12 @@ class EventPipe:
     def close_reader(self) -> None:
         reader, self.reader = self.reader, -1
         if reader >= 0:
-            os.close(reader)
+            self._close(reader)
 
     def close(self) -> None:
         self.close_reader()
         writer, self.writer = self.writer, -1
         if writer >= 0:
-            os.close(writer)
+            self._close(writer)
 
     __del__ = close

@@ -6,20 +6,26 @@ Any thread appends to `entries`. Only the dispatcher takes from it.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
 from forkpool.scheduling.batch import Batch, Pace
 from forkpool.scheduling.callbacks import Callbacks
 from forkpool.scheduling.future import Task
 from forkpool.scheduling.stream import Stream
-from forkpool.transport import worker
-from forkpool.transport.pickling import Failure
+from forkpool.transport import styles
+from forkpool.transport.failures import Failure
+from forkpool.transport.pickling import SCALARS, Captured, Codec
+from forkpool.transport.stateless import is_stateless
+
+_PIPE_BYTES = 1 << 16
+_INSIDE = object()  # a task's function, once that is in the same pickle as its arguments
 
 
 class Backlog:
-    def __init__(self) -> None:
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
         self.entries: deque[Task[Any] | Stream] = deque()
         self.pace = Pace()
         self.callbacks = Callbacks()
@@ -41,8 +47,48 @@ class Backlog:
                 tasks.append(entry)
         return Calls(self, tasks) if tasks else None
 
+    def capture_ahead(self, most: int) -> int:
+        """Pickle the tasks that are next, so that later changes to their arguments do not reach them.
+
+        The standard executor does so for a few more tasks than it has workers, until they fill a pipe. Pickling all
+        would cost a copy of the arguments for each. Returns how many are waiting, up to `most`.
+        """
+        entries, passed = self.entries, []
+        waiting = size = 0
+        while entries and waiting < most and size <= _PIPE_BYTES:
+            entry = entries.popleft()
+            for captured_bytes in entry.capture_ahead() if isinstance(entry, Stream) else self._capture(entry):
+                waiting += 1
+                size += captured_bytes
+                if waiting == most or size > _PIPE_BYTES:
+                    break
+            if isinstance(entry, Stream) or not entry.done():
+                passed.append(entry)
+        entries.extendleft(reversed(passed))
+        return waiting
+
+    def _capture(self, task: Task[Any]) -> Iterator[int]:
+        function, arguments = task._function, task._arguments
+        if task.done():
+            return
+        if type(arguments) is not Captured:
+            alone = self.codec.name(function) or is_stateless(function, self.codec.by_name)
+            if alone and not arguments[1] and SCALARS.issuperset(map(type, arguments[0])):
+                yield 0
+                return
+            arguments = self.codec.capture(arguments if alone else (function, arguments), not alone)
+            if arguments.failure is not None:
+                self.fail(task, arguments.failure.error)
+                return
+            _hold(task, arguments)
+        yield arguments.size()
+
+    def fail(self, task: Task[Any], error: BaseException) -> None:
+        if task.claim() and task.settle(None, error):
+            self.callbacks.run(task)
+
     def cancel_all(self) -> None:
-        """Cancel what has never started. A task that awaits a retry has, so it stays."""
+        """Cancel what has never started. A task that is committed stays."""
         staying: list[Task[Any] | Stream] = []
         for _ in range(len(self.entries)):
             entry = self.entries.popleft()
@@ -64,8 +110,16 @@ class Backlog:
             entry = self.entries.popleft()
             if isinstance(entry, Stream):
                 entry.reject(error, spare_retries=False)
-            elif entry.claim():
-                Calls(self, [entry]).deliver([Failure(error)])
+            else:
+                self.fail(entry, error)
+
+
+def _hold(task: Task[Any], captured: Captured) -> None:
+    task._arguments = captured
+    if captured.with_function:
+        task._function = _INSIDE
+    if captured.duplicates:
+        task._committed = task.claim()
 
 
 class Calls(Batch):
@@ -74,24 +128,25 @@ class Calls(Batch):
     def __init__(self, backlog: Backlog, tasks: list[Task[Any]]) -> None:
         self._backlog = backlog
         self._tasks = tasks
-        self.pace = backlog.pace
-        function = tasks[0].function
-        # Any other callable may have state, of which each task must get its own copy.
-        if len(tasks) == 1 or (
-            isinstance(function, (FunctionType, BuiltinFunctionType))
-            and all(task.function is function for task in tasks)
-        ):
-            self.style, self.function = worker.CALL, function
-        else:
-            self.style, self.function = worker.OWN_CALL, None
+        self.pace, self.codec = backlog.pace, backlog.codec
+        function, head = tasks[0]._function, None
+        if function is not _INSIDE and all(task._function is function for task in tasks):
+            head = styles.shared_head(self.codec, styles.CALL, function)
+        self.with_function = head is None
+        self.head = head or styles.plain_head(styles.CALL)
 
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def items(self) -> list[Any]:
-        if self.style == worker.CALL:
-            return [task.arguments for task in self._tasks]
-        return [(task.function, *task.arguments) for task in self._tasks]
+    def records(self) -> list[Any]:
+        if not self.with_function:
+            return [task._arguments for task in self._tasks]
+        return [
+            task._arguments if task._function is _INSIDE else (task._function, task._arguments) for task in self._tasks
+        ]
+
+    def hold(self, index: int, captured: Captured) -> None:
+        _hold(self._tasks[index], captured)
 
     def deliver(self, values: list[Any]) -> None:
         for task, value in zip(self._tasks, values):
@@ -106,11 +161,12 @@ class Calls(Batch):
             self._backlog.entries.appendleft(task)
 
     def count_death(self) -> int:
-        self._tasks[0].deaths += 1
-        return self._tasks[0].deaths
+        self._tasks[0]._deaths += 1
+        self._tasks[0]._committed = True
+        return self._tasks[0]._deaths
 
     def time_limit(self) -> float | None:
-        return self._tasks[0].time_limit
+        return self._tasks[0]._time_limit
 
     def holds(self, task: object) -> bool:
         return task in self._tasks

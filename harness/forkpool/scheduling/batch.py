@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from forkpool.transport.channel import MOST_TASKS, Channel
+from forkpool.transport.channel import MOST_TASKS
+from forkpool.transport.pickling import Captured, Codec
 
 _TARGET_MICROSECONDS = 1000  # long enough to hide the cost of a wake-up, and short enough not to be felt
 _GROWTH = 8
@@ -26,16 +27,34 @@ class Pace:
 
 class Batch(ABC):
     pace: Pace
-    style: int
-    function: Any
+    codec: Codec
+    head: bytes
+    with_function: bool  # whether each record has the function in it, because the head cannot
 
     @abstractmethod
     def __len__(self) -> int:
         """The tasks that have neither been delivered nor given back."""
 
     @abstractmethod
-    def items(self) -> list[Any]:
+    def records(self) -> list[Any]:
         """What to send for each task."""
+
+    @abstractmethod
+    def hold(self, index: int, captured: Captured) -> None:
+        """From now on, send this in place of the task's record."""
+
+    def capture(self, records: list[Any], index: int) -> Captured:
+        captured = records[index]
+        if type(captured) is not Captured:
+            captured = records[index] = self.codec.capture(captured, self.with_function)
+            self.hold(index, captured)
+        return captured
+
+    def renew_first(self) -> None:
+        """Before a retry: the descriptors in its pickle went with the worker."""
+        first = self.records()[0]
+        if type(first) is Captured and first.duplicates:
+            self.hold(0, self.codec.capture(first.original, first.with_function))
 
     @abstractmethod
     def deliver(self, values: list[Any]) -> None:
@@ -56,5 +75,5 @@ class Batch(ABC):
     def holds(self, task: object) -> bool:
         return False
 
-    def weigh(self, channel: Channel) -> None:  # noqa: B027
-        """Learn how large the arguments and results are."""
+    def weigh(self, result_bytes: int, bytes_per_task: int) -> None:  # noqa: B027
+        """Learn how large the results are that are about to be delivered, and a task's arguments and result."""

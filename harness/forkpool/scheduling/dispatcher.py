@@ -10,16 +10,16 @@ not started are taken back. So nothing waits behind a slow task, and a worker th
 
 from __future__ import annotations
 
+import signal
 import weakref
 from collections import deque
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from time import monotonic
 from typing import Any, Callable
 
-from forkpool.errors import BrokenPool, TaskStopped, TaskTimeout, WorkerLost
-from forkpool.kernel import events
+from forkpool.errors import BrokenPool, ExecutorTaskStopped, ExecutorWorkerLost, TaskStopped, TaskTimeout, WorkerLost
+from forkpool.kernel import events, parcels
 from forkpool.options import UNLIMITED, Options
 from forkpool.scheduling.backlog import Backlog, Calls
 from forkpool.scheduling.express import Lane
@@ -27,41 +27,65 @@ from forkpool.scheduling.future import Task
 from forkpool.scheduling.stream import Stream
 from forkpool.scheduling.worker_seat import Worker
 from forkpool.supervision import keeper
+from forkpool.supervision.process_handle import ProcessHandle
 from forkpool.supervision.seats import NEVER, SeatManager
+from forkpool.supervision.starters import ForkStarter, Starter
 from forkpool.transport import worker
-from forkpool.transport.channel import BATCH, LEAVE, Channel
-from forkpool.transport.pickling import Codec, Failure
+from forkpool.transport.channel import LEAVE
+from forkpool.transport.failures import Failure
+from forkpool.transport.pickling import Codec
 
+GRACE_SECONDS = 2.0  # for a task that is told to stop to clean up, before its worker is killed
 _LEASE_SECONDS = 0.005
 _TRIM_SECONDS = 1.0
 _HOLDING_SECONDS = 0.005
-_LEAVING_SECONDS = 5.0  # for an idle worker to flush its output, or a new one to finish its initializer
+_TERMINATED = "the pool was terminated"
 
 
 class Dispatcher(SeatManager[Worker]):
-    def __init__(self, size: int, options: Options) -> None:
+    def __init__(self, size: int, context: Any, options: Options) -> None:
+        super().__init__()
         self.size = size
-        self.backlog = Backlog()
+        self._codec = Codec()
+        self.backlog = Backlog(self._codec)
         self._streams: set[weakref.ref[Stream]] = set()  # unlike a WeakSet, it can be copied while others add
         self._requests: deque[Callable[[], None]] = deque()
         self.refusal: Callable[[], BaseException] | None = None  # set once the pool takes no more work
         self.asleep: list[bool] = []  # not empty while it must be woken
+        self.broken: BrokenPool | None = None
+        self._context = context
         self._options = options
-        self._codec = Codec()
         self._idle: list[Worker] = []
+        self._held_back: list[Worker] = []
         self._numbers = count()
         self._cancelling = self._terminated = self._leaving = False
-        self._broken: BrokenPool | None = None
-        began = monotonic()
-        super().__init__(partial(worker.serve, options, self._codec), options.spawn)
-        self.lane = Lane(self._codec, self.link.wake)
+        self._forks = context.get_start_method() == "fork"
+        self._on_demand = options.standard and not self._forks
         self._lends = options.task_timeout is None and options.task_allowance == UNLIMITED
+        self._stopped = ExecutorTaskStopped if options.standard else TaskStopped
+        self._lost = ExecutorWorkerLost if options.standard else WorkerLost
+
+    def start(self) -> None:
+        """Start the keeper and the first workers, which see the program as it is now."""
+        options, began = self._options, monotonic()
+        self._codec.survey_main(self._forks)
+        main, isolated = partial(worker.serve, options, self._codec), not options.standard
+        self._starter: Starter
+        if self._forks:
+            self._starter = ForkStarter(self._context, main, isolated)
+        else:
+            from forkpool.supervision.fresh_start import FreshStarter  # most programs need none of its imports
+
+            self._starter = FreshStarter(self._context, main, isolated, self.size, self._codec.dumps)
+        self.start_keeper(self._starter.start_keeper)
+        self.lane = Lane(self._codec, self.link.wake)
         # Forks are most of a short life. So one worker goes ahead, and the others come when there is work for them
         # or a few forks' time has passed. An initializer may be slow, and then they had better all begin at once.
-        self._held_back = [] if options.initializer else [Worker(next(self._numbers)) for _ in range(size - 1)]
-        for seat in self._held_back:
-            self.add(seat, _HOLDING_SECONDS + 4 * (monotonic() - began))
-        self.resize(size)
+        if self._forks and not options.standard and options.initializer is None:
+            self._held_back = [Worker(next(self._numbers)) for _ in range(self.size - 1)]
+            for seat in self._held_back:
+                self.add(seat, _HOLDING_SECONDS + 4 * (monotonic() - began))
+        self._grow(1 if self._on_demand else self.size)
 
     # For any thread.
 
@@ -71,7 +95,7 @@ class Dispatcher(SeatManager[Worker]):
             sleep.clear()  # only now, as we might have been interrupted; and only this sleep, not the next
 
     def open_stream(self, style: int, function: Any) -> Stream:
-        stream = Stream(style, function, self.backlog.entries, self.wake)
+        stream = Stream(style, function, self._codec, self.backlog.entries, self.wake)
         self._streams.add(weakref.ref(stream, self._streams.discard))
         if self.refusal is not None:  # looked at last, so that a stream is either refused or told of the pool's end
             raise self.refusal()
@@ -81,15 +105,26 @@ class Dispatcher(SeatManager[Worker]):
         self._requests.append(action)
         self.wake()
 
-    def close(self, cancel: bool = False, terminate: bool = False) -> None:
-        if cancel or terminate:
+    def close(self, cancel: bool = False) -> None:
+        if cancel:
             self._cancelling = True
         if self.refusal is None:
             self.refusal = partial(RuntimeError, "cannot schedule new futures after shutdown")
-        if terminate:
-            self._terminated = True
-            self.link.abort()
         self.request(self._recall_all)
+
+    def terminate(self, number: int) -> None:
+        """Cancel what has not started. Tell the running tasks to stop with one of the worker's signals, or SIGKILL."""
+        self._terminated = True
+        if number != signal.SIGKILL:
+            self._requests.append(partial(self._stop_all, number))
+        self.close(cancel=True)
+        if number == signal.SIGKILL and hasattr(self, "link"):
+            self.link.abort()
+
+    def processes(self) -> dict[int, Any]:
+        """The workers' `Process` objects by pid, if they are listed among the program's children."""
+        handles = [seat.handle for seat in list(self.seats.values())]
+        return {handle.pid: process for handle in handles if handle and (process := handle.process) and handle.pid}
 
     # The thread.
 
@@ -107,6 +142,16 @@ class Dispatcher(SeatManager[Worker]):
         finally:
             self.release()
 
+    def abandon(self, error: BaseException) -> None:
+        """In place of `run`, for a pool that could not start, or was closed before it had to."""
+        broken = BrokenPool(f"the pool could not start: {error!r}")
+        try:
+            if hasattr(self, "link"):
+                self.end_keeper()
+            self._conclude(broken)
+        finally:
+            self.release()
+
     def _turn(self) -> None:
         closing = self.refusal is not None  # read first: whatever was accepted before is in the backlog by now
         entries, requests, idle = self.backlog.entries, self._requests, self._idle
@@ -116,6 +161,10 @@ class Dispatcher(SeatManager[Worker]):
             self._wind_down()
         while idle and entries:
             self._dispatch()
+        if entries:
+            waiting = self.backlog.capture_ahead(2 * self.size + 1)
+            if self._on_demand and len(self.seats) < self.size:
+                self._grow(waiting + sum(seat.ready for seat in self.seats.values()))
         if self._held_back and entries and (len(entries) > 1 or self._busy()):
             self._start_held_back()
         if closing and not entries:
@@ -137,6 +186,10 @@ class Dispatcher(SeatManager[Worker]):
     def _busy(self) -> bool:
         return any(seat.batch is not None for seat in self.seats.values())
 
+    def _grow(self, wanted: int) -> None:
+        for _ in range(min(wanted, self.size) - len(self.seats)):
+            self.add(Worker(next(self._numbers)))
+
     def _start_held_back(self) -> None:
         while self._held_back:
             seat = self._held_back.pop()
@@ -148,7 +201,7 @@ class Dispatcher(SeatManager[Worker]):
         if self.lane.used:
             seat.setbacks = 0
         if task is not None:
-            task.watch = None
+            task._watch = None
             self._idle.pop()
             seat.batch, seat.express, seat.deadline = Calls(self.backlog, [task]), True, NEVER
             seat.channel.begin_collecting()
@@ -156,22 +209,13 @@ class Dispatcher(SeatManager[Worker]):
 
     def _dispatch(self) -> None:
         seat = self._idle[-1]  # the one that worked last is the warmest
-        batch = self.backlog.take(seat.allowance, len(self._idle))
+        batch = self.backlog.take(min(seat.allowance, seat.channel.most_tasks), len(self._idle))
         if batch is None:
             return
-        try:
-            loaded = seat.channel.load(worker.head(self._codec, batch.style, batch.function), batch.items())
-        except BaseException as error:
-            batch.give_back(1)
-            batch.deliver([Failure.caught(error)])
-            batch.pace.size = 1
+        loaded = seat.assign(batch)
+        if not loaded:
             return
-        seat.channel.ring(BATCH)
         self._idle.pop()
-        seat.batch, seat.overdue, seat.express = batch, False, False
-        if loaded < len(batch):
-            batch.give_back(loaded)
-            batch.pace.size = loaded
         if loaded > 1 or self._options.task_timeout or batch.time_limit():
             self.set_deadline(seat, _LEASE_SECONDS)
         else:
@@ -185,9 +229,9 @@ class Dispatcher(SeatManager[Worker]):
     def _rest(self, seat: Worker) -> None:
         """Find the next thing for a worker that has no batch."""
         if seat.dismissed:
-            return
-        if not seat.allowance:  # it leaves by itself
-            self.dismiss(seat, _LEAVING_SECONDS)
+            seat.channel.ring(LEAVE)
+        elif not seat.allowance:  # it leaves by itself
+            self.dismiss(seat, NEVER)
         elif len(self.seats) > self.size and self._staying() > self.size:
             self._send_away(seat)
         else:
@@ -205,19 +249,37 @@ class Dispatcher(SeatManager[Worker]):
             self._idle.remove(seat)
         if seat.filled:
             seat.channel.ring(LEAVE)
-        self.dismiss(seat, _LEAVING_SECONDS)
+        self.dismiss(seat, NEVER)
 
     def _kill(self, seat: Worker, verdict: BaseException) -> None:
         if seat.verdict is None:
             seat.verdict = verdict
             self.dismiss(seat, 0)
 
+    def _stop_all(self, number: int) -> None:
+        self.size = 0
+        self._idle.clear()
+        for seat in list(self.seats.values()):
+            if seat.batch is not None:
+                seat.recall(seat.batch)
+                if number == worker.TERMINATE:
+                    seat.interruption = self._stopped(_TERMINATED)
+            if seat.batch or (seat.filled and not seat.ready):
+                self.send_signal(seat, number, keeper.SIGNAL_GROUP if number == signal.SIGINT else keeper.SIGNAL)
+            elif seat.filled:
+                seat.channel.ring(LEAVE)
+            self.dismiss(seat, min(GRACE_SECONDS, seat.deadline - monotonic()) if seat.dismissed else GRACE_SECONDS)
+
     def _wind_down(self) -> None:
-        if self._broken is not None:
-            self.backlog.fail_all(self._broken)
+        if self.broken is not None:
+            self.backlog.fail_all(self.broken)
         elif self._cancelling:
             self.backlog.cancel_all()
-        if self._leaving or self.backlog.entries or self._busy():
+        if self._terminated:
+            self.backlog.fail_all(self._stopped(_TERMINATED))
+            if not self.seats:
+                self.link.abort()
+        if self._terminated or self._leaving or self.backlog.entries or self._busy():
             return
         self._leaving = True
         self.resize(0)
@@ -228,15 +290,15 @@ class Dispatcher(SeatManager[Worker]):
 
     def _conclude(self, ending: BrokenPool) -> None:
         """The workers are dead. Give an outcome to everything that has none."""
-        error: BaseException = self._broken or ending
+        error: BaseException = self.broken or ending
         if self._terminated:
-            error = TaskStopped("the pool was terminated")
+            error = self._stopped(_TERMINATED)
         elif not self._leaving:
             self.refusal = partial(_again, ending)
         for seat in self.seats.values():
             if seat.batch is not None and seat.salvage(seat.batch):
                 seat.batch.deliver([Failure(seat.verdict or error)] * len(seat.batch))
-        if self._cancelling or (self._leaving and self._broken is None):
+        if self._cancelling or (self._leaving and self.broken is None):
             self.backlog.cancel_all()
         self.backlog.fail_all(error)
         assert self.refusal is not None
@@ -249,13 +311,13 @@ class Dispatcher(SeatManager[Worker]):
     # Requests.
 
     def resize(self, size: int) -> None:
-        self.size = 0 if self._leaving else size
+        self.size = 0 if self._leaving or self._terminated else size
         spare = [seat for seat in self.seats.values() if seat.batch is None and not seat.dismissed]
         spare.sort(key=lambda seat: (seat.filled, seat.ready))
         for seat in spare[: max(0, self._staying() - self.size)]:
             self._send_away(seat)
-        for _ in range(self.size - len(self.seats)):
-            self.add(Worker(next(self._numbers)))
+        if not self._on_demand:
+            self._grow(self.size)
 
     def stop(self, task: Task[Any]) -> None:
         stopped = TaskStopped("the task was stopped")
@@ -265,25 +327,42 @@ class Dispatcher(SeatManager[Worker]):
                 if seat.batch.holds(task):
                     self._kill(seat, stopped)
                     return
-        if not self.backlog.cancel(task) and not task.done() and task in self.backlog.entries:  # it awaits a retry
+        if not self.backlog.cancel(task) and not task.done() and task in self.backlog.entries:  # it is committed
             self.backlog.entries.remove(task)
-            Calls(self.backlog, [task]).deliver([Failure(stopped)])
+            self.backlog.fail(task, stopped)
+
+    def _signal_worker(self, handle: ProcessHandle, number: int) -> None:
+        for seat in self.seats.values():
+            if seat.handle is handle:
+                seat.ended_by_owner |= number != signal.SIGINT
+                self.send_signal(seat, number)
 
     # What the seat manager asks of us.
 
-    def equip(self, seat: Worker) -> int:
-        seat.channel = Channel(self._codec)
-        seat.allowance = self._options.task_allowance
-        return seat.channel.descriptor
+    def equip(self, seat: Worker) -> list[int]:
+        options = self._options
+        seat.allowance = options.task_allowance
+        descriptors = seat.connect(self._codec, options.standard)
+        try:
+            process, seat.role, more = self._starter.launch()
+        except BaseException:
+            parcels.close_all(descriptors)
+            raise
+        if options.standard:
+            seat.handle = ProcessHandle(process, lambda *call: self.request(partial(self._signal_worker, *call)))
+        return descriptors + more
 
     def unequip(self, seat: Worker) -> None:
-        seat.batch = seat.verdict = None
-        if channel := vars(seat).pop("channel", None):
-            channel.close()
+        seat.vacate()
 
     def on_event(self, seat: Worker, kind: int, value: int) -> None:
         batch = seat.batch
-        if kind == events.ANSWERED:
+        if kind in (events.BORN, events.READY):
+            if seat.handle is not None:
+                seat.handle.born(value)
+            if kind == events.BORN:
+                return
+        elif kind == events.ANSWERED:
             if batch is None or not seat.express:
                 return
             seat.collect(batch)
@@ -294,7 +373,7 @@ class Dispatcher(SeatManager[Worker]):
             if not seat.overdue:
                 batch.pace.observe(finished, value)
             if batch:  # the worker ended the batch early, because its results were large
-                batch.give_back(0)
+                seat.give_back(batch, 0)
                 batch.pace.size = max(finished, 1)
         seat.batch = None
         self._rest(seat)
@@ -319,31 +398,44 @@ class Dispatcher(SeatManager[Worker]):
         elif batch is not None:
             if seat.salvage(batch):
                 deaths = batch.count_death()
-                if seat.verdict is None and deaths <= self._options.retries:
-                    batch.give_back(0)
+                verdict = seat.verdict or (self._stopped(_TERMINATED) if self._terminated else None)
+                if verdict is None and deaths <= self._options.retries:
+                    seat.give_back(batch, 0, retry=True)
                 else:
-                    batch.deliver([Failure(seat.verdict or WorkerLost(seat.pid, exitcode, deaths))])
+                    batch.deliver([Failure(verdict or self._lost(seat.pid, exitcode, deaths))])
         elif not seat.ready and (failure := seat.channel.read_note()):
             error = BrokenPool(f"the initializer raised {failure.error!r}")
             error.__cause__ = failure.error
             self.on_broken(error)
-        return self._broken is None and len(self.seats) <= self.size
+        if seat.ended_by_owner and not self._terminated:  # the way to end the standard executor's tasks
+            self.on_broken(BrokenPool(f"the program ended worker {seat.pid} through its Process object"))
+            self.terminate(worker.TERMINATE)
+        refill = self.broken is None and len(self.seats) <= self.size
+        seat.exited(exitcode, refill)
+        return refill
 
     def on_broken(self, error: BrokenPool) -> None:
         """Tasks that are running may finish. All others fail."""
-        if self._broken is None:
-            self._broken = error
+        if self.broken is None:
+            self.broken = error
             self.refusal = partial(_again, error)
             self.size = 0
             for seat in [seat for seat in self.seats.values() if not seat.filled]:
                 self.dismiss(seat, 0)
             self._requests.append(self._wind_down)
 
+    def release(self, forked: bool = False) -> None:
+        if starter := vars(self).pop("_starter", None):
+            starter.close()
+        super().release(forked)
+
     def disown(self) -> None:
         self.refusal = partial(RuntimeError, "a pool can be used only by the process that made it")
         self.asleep = []
+        for seat in self.seats.values():
+            seat.disown()
         super().disown()
-        with suppress(AttributeError):  # the fork came in the midst of our own start
+        if hasattr(self, "lane"):
             self.lane.abandon()
 
 

@@ -18,9 +18,10 @@ from functools import partial
 from typing import Any, Callable
 
 from forkpool.scheduling.future import WATCH_SECONDS, Task
-from forkpool.transport import worker
-from forkpool.transport.channel import Channel
-from forkpool.transport.pickling import Codec, NotPlain, dump_plain, load_plain
+from forkpool.transport import styles
+from forkpool.transport.owner_end import OwnerEnd
+from forkpool.transport.pickling import Codec
+from forkpool.transport.plain import NotPlain, dump_plain, load_plain
 
 _call = partial.__call__
 
@@ -37,7 +38,7 @@ def _transact(*steps: partial[Any]) -> list[Any] | None:
 
 class Lane:
     def __init__(self, codec: Codec, wake: Callable[[], None]) -> None:
-        self.channel: Channel | None = None  # of the worker that is lent
+        self.channel: OwnerEnd | None = None  # of the worker that is lent
         self.used = False
         self._codec = codec
         self._wake = wake
@@ -46,7 +47,7 @@ class Lane:
 
     # For the dispatcher.
 
-    def lend(self, channel: Channel) -> None:
+    def lend(self, channel: OwnerEnd) -> None:
         self.used = False
         self.channel = channel
         self._give(channel)
@@ -73,17 +74,19 @@ class Lane:
     def send(self, task: Task[Any]) -> bool:
         """Start the task now, if the lane is free and the task is fit for it."""
         channel = self.channel
-        if channel is None or channel not in self._token or (name := self._codec.name(task.function)) is None:
+        if channel is None or channel not in self._token or (name := self._codec.name(task._function)) is None:
             return False
         try:
-            steps = channel.express_steps(worker.named_head(worker.CALL, name), dump_plain(task.arguments))
+            steps = channel.express_steps(styles.plain_head(styles.CALL, name), dump_plain(task._arguments))
         except NotPlain:
+            return False
+        if steps is None:
             return False
         self.used = True
         return bool(
             _transact(
                 partial(self._take, channel),
-                partial(vars(task).update, _state=RUNNING, watch=self._watch),
+                partial(vars(task).update, _state=RUNNING, _watch=self._watch),
                 *steps,
                 partial(self._give, task),
             )
@@ -107,11 +110,11 @@ class Lane:
             if not settled and task in self._token:  # the worker may have told nobody but us
                 self._wake()
 
-    def _settle(self, channel: Channel, task: Task[Any], result: Any) -> bool:
+    def _settle(self, channel: OwnerEnd, task: Task[Any], result: Any) -> bool:
         outcome = _transact(
             partial(self._take, task),
             partial(task._condition.acquire),
-            partial(vars(task).update, _result=result, _state=FINISHED, function=None, arguments=None, watch=None),
+            partial(vars(task).update, _result=result, _state=FINISHED, _function=None, _arguments=None, _watch=None),
             partial(task._waiters.copy),
             partial(task._condition.release),
             partial(self._give, channel),

@@ -35,22 +35,26 @@ class _Gate:
 
 
 class Task(Future[_T]):
-    """One submitted call. It counts as running from when it is handed to a worker."""
+    """One submitted call. It counts as running from when it is handed to a worker.
+
+    The pool's own attributes are private, because programs hang theirs on a future.
+    """
 
     _condition: Any
     _waiters: list[Any]
     _done_callbacks: tuple[Callable[[Future[_T]], object], ...] = ()
-    deaths = 0  # of workers, while they ran it
-    time_limit: float | None = None
-    watch: Callable[[Task[_T]], None] | None = None  # while it is on the express lane
+    _deaths = 0  # of workers, while they ran it
+    _committed = False  # it has started once, or its pickle holds descriptors, so it can no longer be cancelled
+    _time_limit: float | None = None
+    _watch: Callable[[Task[_T]], None] | None = None  # while it is on the express lane
 
     def __init__(self, function: Any, arguments: Any) -> None:
         self._condition = RLock()
         self._state = PENDING
         self._result = self._exception = None
         self._waiters = []
-        self.function = function
-        self.arguments = arguments  # (args, kwargs)
+        self._function = function
+        self._arguments = arguments  # (args, kwargs)
 
     def result(self, timeout: float | None = None) -> _T:
         if self._state is not FINISHED:
@@ -69,7 +73,7 @@ class Task(Future[_T]):
 
     def _wait(self, timeout: float | None) -> None:
         """Takes no lock that the pool needs, because a signal handler may wait for the pool in the midst of this."""
-        watch = self.watch
+        watch = self._watch
         if watch is not None and (timeout is None or timeout > WATCH_SECONDS):
             began = monotonic()
             watch(self)
@@ -119,8 +123,8 @@ class Task(Future[_T]):
             return True
 
     def unclaim(self) -> None:
-        """It is back in the queue, and may be cancelled again if it has never started."""
-        if not self.deaths:
+        """It is back in the queue, and may be cancelled again, unless it is committed."""
+        if not self._committed:
             self._state = PENDING
 
     def withdraw(self) -> bool:
@@ -129,7 +133,7 @@ class Task(Future[_T]):
             if self._state is not PENDING:
                 return False
             self._state = CANCELLED_AND_NOTIFIED
-            self.function = self.arguments = None
+            self._function = self._arguments = None
             for waiter in self._waiters.copy():
                 waiter.add_cancelled(self)
             return True
@@ -143,7 +147,7 @@ class Task(Future[_T]):
             if self._waiters:
                 for waiter in self._waiters.copy():
                     (waiter.add_result if error is None else waiter.add_exception)(self)
-        self.function = self.arguments = None
+        self._function = self._arguments = None
         return bool(self._done_callbacks)
 
     def call_back(self, logged: type[BaseException]) -> None:

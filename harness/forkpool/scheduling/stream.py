@@ -7,22 +7,28 @@ blocks of results in `outbox`. The consumer reads those.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Iterator
+from functools import cached_property
 from heapq import heappop, heappush
 from itertools import repeat, starmap
 from queue import SimpleQueue
 from typing import Any, Callable
 
 from forkpool.scheduling.batch import Batch, Pace
-from forkpool.transport.channel import Channel
-from forkpool.transport.pickling import Failure
+from forkpool.transport import styles
+from forkpool.transport.failures import Failure
+from forkpool.transport.pickling import SCALARS, Captured, Codec
 
 # In the outbox, these stand where a block has the index of its first item.
 INPUT_ENDED = -1  # with (the number of items, the input's exception or None)
 POOL_ENDED = -2  # with the exception for whatever has no result yet
 
+WINDOW_BYTES = 64 << 20  # of results that wait for a consumer who has set no bound of their own
+
 
 class Stream:
-    def __init__(self, style: int, function: Any, entries: deque[Any], wake: Callable[[], None]) -> None:
+    def __init__(self, style: int, function: Any, codec: Codec, entries: deque[Any], wake: Callable[[], None]) -> None:
+        self.codec = codec
         self.style = style
         self.function = function
         self.pace = Pace()
@@ -33,16 +39,33 @@ class Stream:
         self.closed = False  # the consumer wants no more
         self.finished = 0
         self.bytes_per_task = 0
+        self.bounded = False  # by `WINDOW_BYTES`
+        self.paused = False  # at that bound, and off the backlog until the consumer catches up
+        self.weights: dict[int, int] = {}  # of a bounded stream's blocks in bytes, by their first index
+        self.delivered_bytes = self.consumed_bytes = self.consumed = 0
         self.deaths: dict[int, int] = {}  # by index
         self._wake = wake
         self._entries = entries
         self._taken = 0
         self._returned: list[tuple[int, list[Any]]] = []  # a heap of slices that workers did not start
 
+    @cached_property
+    def shared_head(self) -> bytes | None:
+        return styles.shared_head(self.codec, self.style, self.function)
+
     def announce(self) -> None:
         """For the feeder, after it has added to the inbox of a stream that is not listed."""
         self._relist(at_front=False)
         self._wake()
+
+    def consume(self, tasks: int, result_bytes: int) -> None:
+        """For the consumer, when it is done with a block."""
+        self.consumed += tasks
+        self.consumed_bytes += result_bytes
+        if self.paused:
+            self.paused = False
+            self.announce()
+        self.nudge()
 
     def close(self) -> None:
         self.closed = True
@@ -64,6 +87,12 @@ class Stream:
             self.inbox.clear()
             self._returned.clear()
             return None
+        if self.bounded:
+            self.paused = True  # first, so that either the consumer sees this or we see what it has consumed
+            awaited = self._returned and self._returned[0][0] == self.consumed
+            if self.delivered_bytes - self.consumed_bytes > WINDOW_BYTES and not awaited:
+                return None
+            self.paused = False
         most = min(most, self.pace.size)
         if self._returned:
             start, items = heappop(self._returned)
@@ -76,6 +105,18 @@ class Stream:
         if self._returned or self.inbox:
             self._relist(at_front=self.notify is None)  # an endless stream must take turns
         return taken or None
+
+    def capture_ahead(self) -> Iterator[int]:
+        """Capture the items that are next, one for each step, and yield their sizes."""
+        if self.closed:
+            return
+        alone = self.shared_head is not None
+        for items in (*(items for _, items in sorted(self._returned)), self.inbox):
+            for index in range(len(items)):
+                item = items[index]
+                if type(item) is not Captured and not (alone and type(item) in SCALARS):
+                    item = items[index] = self.codec.capture(item if alone else (self.function, item), not alone)
+                yield item.size() if type(item) is Captured else 0
 
     def put_back(self, start: int, items: list[Any]) -> None:
         heappush(self._returned, (start, items))
@@ -112,13 +153,21 @@ class Slice(Batch):
         self._stream = stream
         self.start = start
         self.values = values
-        self.pace, self.style, self.function = stream.pace, stream.style, stream.function
+        self.pace, self.codec = stream.pace, stream.codec
+        self.with_function = stream.shared_head is None
+        self.head = stream.shared_head or styles.plain_head(stream.style)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def items(self) -> list[Any]:
-        return self.values
+    def records(self) -> list[Any]:
+        if not self.with_function:
+            return self.values
+        function = self._stream.function
+        return [item if type(item) is Captured else (function, item) for item in self.values]
+
+    def hold(self, index: int, captured: Captured) -> None:
+        self.values[index] = captured
 
     def deliver(self, values: list[Any]) -> None:
         if not values:
@@ -143,6 +192,10 @@ class Slice(Batch):
         deaths[self.start] = deaths.get(self.start, 0) + 1
         return deaths[self.start]
 
-    def weigh(self, channel: Channel) -> None:
-        # Quick to believe in large values, slow to forget them.
-        self._stream.bytes_per_task = max(channel.bytes_per_task(), self._stream.bytes_per_task * 3 // 4)
+    def weigh(self, result_bytes: int, bytes_per_task: int) -> None:
+        stream = self._stream
+        if stream.bounded:
+            stream.weights[self.start] = result_bytes
+            stream.delivered_bytes += result_bytes
+            # Quick to believe in large values, slow to forget them.
+            stream.bytes_per_task = max(bytes_per_task, stream.bytes_per_task * 3 // 4)

@@ -6,6 +6,7 @@ that pool, so an item is a task, with the same batching and the same cost of a d
 
 from __future__ import annotations
 
+import multiprocessing
 import pickle
 import time
 from functools import partial
@@ -23,12 +24,14 @@ from forkpool.services.service import (
     Report,
     Service,
     entry_point,
+    forget_owners_handlers,
     heed_sigterm,
     one_or_more,
 )
-from forkpool.supervision.keeper import Child
-from forkpool.transport import worker
-from forkpool.transport.pickling import Codec, Failure
+from forkpool.supervision.child import Child
+from forkpool.transport import styles
+from forkpool.transport.failures import Failure
+from forkpool.transport.pickling import Codec
 
 _GATHERING_SECONDS = 0.0001  # while items pour in: waking us for each would cost its producer more than sending it
 
@@ -38,6 +41,7 @@ _consumer: Callable[[Any], object]  # in a consumer's process
 def _become_consumer(job: Any) -> None:
     global _consumer
     _consumer = entry_point("consumer", job)
+    forget_owners_handlers()
     heed_sigterm(None)  # a service manager may send it to every process, and the queue is still to be drained
 
 
@@ -79,6 +83,7 @@ class Pipeline(Service):
         self._start_pool = partial(
             Pool,
             size,
+            multiprocessing.get_context("fork"),
             initializer=_become_consumer,
             initargs=(consumer,),
             retries=check_count("retries", retries, least=0),
@@ -104,16 +109,18 @@ class _Manager(JobManager[ProducerSeat]):
         self._held: dict[int, tuple[ProducerSeat, bytes]] = {}  # every unfinished item, by its index in the stream
         self._queued = 0
         self._woken = self._pool_ended = False
-        super().__init__(pipeline, partial(pipeline._produce, Codec()))
+        codec = Codec()
+        codec.survey_main(forks=True)
+        super().__init__(pipeline, partial(pipeline._produce, codec))
 
     def serve(self) -> None:
         pool = self._pipeline._start_pool()
         try:
-            self._stream = pool._dispatcher.open_stream(worker.ONE, _consume)
+            self._stream = pool._dispatcher.open_stream(styles.ONE, _consume)
             self._stream.notify = self._wake_once
             self._flow()
         except BaseException:
-            pool._lifetime.interrupt()
+            pool.terminate()
             raise
         pool.shutdown()
 
@@ -188,11 +195,11 @@ class _Manager(JobManager[ProducerSeat]):
         else:
             self.service.note(Incident("failed", f"item {item!r:.200} failed", item, error))
 
-    def equip(self, seat: ProducerSeat) -> int:
+    def equip(self, seat: ProducerSeat) -> list[int]:
         descriptor = seat.connect()
         assert seat.connection is not None
         self.link.watch(seat.connection.fileno())
-        return descriptor
+        return [descriptor]
 
     def unequip(self, seat: ProducerSeat) -> None:
         if seat.connection is not None:

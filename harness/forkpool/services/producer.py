@@ -6,6 +6,7 @@ if the writer dies, so the owner knows exactly the last item that it got, and dr
 
 from __future__ import annotations
 
+import os
 import pickle
 import socket
 import struct
@@ -15,8 +16,9 @@ from typing import Any, Callable
 
 from forkpool.options import check_callable
 from forkpool.services.service import JobSeat, entry_point, run_job, stopping
-from forkpool.supervision.keeper import Child
-from forkpool.transport.pickling import Codec, RemoteFailure
+from forkpool.supervision.child import Child
+from forkpool.transport.failures import RemoteFailure
+from forkpool.transport.pickling import Codec
 
 _ITEM = struct.Struct("?QI")  # whether it is an item rather than a failure to pickle one; its size; its cursor's size
 _NUMBER = struct.Struct("Q")  # to the producer: the size of its cursor, the cursor itself, and then grants of credit
@@ -42,7 +44,7 @@ def produce(job: Any, codec: Codec, child: Child) -> int:
     """The producer's process."""
     resumable = job if isinstance(job, Resumable) else None
     producer = job if resumable is None else resumable.producer
-    connection = socket.socket(fileno=child.descriptor)
+    connection = socket.socket(fileno=child.descriptors[0])
     connection.setblocking(True)
     reader = connection.makefile("rb")
 
@@ -60,7 +62,7 @@ def produce(job: Any, codec: Codec, child: Child) -> int:
             try:
                 whole, pickled = True, codec.dumps(item)
             except Exception as error:
-                whole, pickled = False, codec.dumps(RemoteFailure(error, codec))
+                whole, pickled = False, codec.dumps(RemoteFailure(error, codec.dumps))
             connection.sendall(_ITEM.pack(whole, len(pickled), len(cursor)) + pickled + cursor)
             credit = credit - 1 or number()  # before the next item is taken from its source, where it is safe
             if stopping():
@@ -89,7 +91,7 @@ class ProducerSeat(JobSeat):
         self.connection.setblocking(False)
         self.connection.sendall(_NUMBER.pack(len(self._cursor)) + self._cursor)
         self.grant()
-        return self._theirs.fileno()  # we hold it open too, so a death is never mistaken for the end of the data
+        return os.dup(self._theirs.fileno())  # we hold it too, so a death is never mistaken for the end of the data
 
     def disconnect(self) -> None:
         for end in (self.connection, self._theirs):

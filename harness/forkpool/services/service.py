@@ -8,15 +8,17 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from multiprocessing import process, util
 from time import monotonic
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from forkpool.errors import BrokenPool, describe_exit
 from forkpool.kernel import events
 from forkpool.options import UNLIMITED, check_callable, check_count, check_seconds
-from forkpool.supervision import keeper
-from forkpool.supervision.child_process import fresh_process
+from forkpool.supervision.child import Child, ChildMain, flush_output, reseed
 from forkpool.supervision.seats import Seat, SeatManager
+from forkpool.supervision.starters import fork_keeper
 
 STOPPED = 128 + signal.SIGTERM  # the status of a job that returned because it was asked to
 _SETTLED_SECONDS = 1.0  # a crash after this long is not part of a crash loop
@@ -81,9 +83,33 @@ def heed_sigterm(job: Any) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
 
 
-def run_job(child: keeper.Child, job: Any, body: Callable[[], object]) -> int:
+def forget_owners_handlers() -> None:
+    """The owner's way of stopping is wrong for a job. Other handlers are inherited."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _job_process(child: Child) -> Iterator[None]:
+    """Keeps inherited queues, locks and managers working. Unlike a pool's worker, a job may read the program's stdin,
+    and one that has crashed is not kept from its restart by a thread that it started."""
+    forget_owners_handlers()
+    child.accept_signals()
+    reseed()
+    process._children = set()  # type: ignore[attr-defined]
+    util._finalizer_registry.clear()  # type: ignore[attr-defined]
+    util._run_after_forkers()  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        util._run_finalizers()  # type: ignore[attr-defined]  # a queue's last items are with its feeder thread
+        flush_output()
+
+
+def run_job(child: Child, job: Any, body: Callable[[], object]) -> int:
     """The life of a supervised process. Status 0 means that the job ran to its natural end."""
-    with fresh_process():
+    with _job_process(child):
         heed_sigterm(job)
         child.announce(events.READY)
         try:
@@ -169,11 +195,12 @@ _P = TypeVar("_P", bound=JobSeat)
 class JobManager(SeatManager[_P]):
     """The processes of a service, driven by the thread that called `run`."""
 
-    def __init__(self, service: Service, main: keeper.ChildMain) -> None:
+    def __init__(self, service: Service, main: ChildMain) -> None:
         self.service = service
         self.failure: BaseException | None = None
         self._keeper_ended = False
-        super().__init__(main)
+        super().__init__()
+        self.start_keeper(partial(fork_keeper, main, True))
 
     @property
     def draining(self) -> bool:

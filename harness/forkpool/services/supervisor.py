@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 from forkpool.options import check_callable, check_count, usable_processors
 from forkpool.services.service import Incident, JobManager, JobSeat, Report, Service, entry_point, one_or_more, run_job
-from forkpool.supervision.keeper import Child
+from forkpool.supervision.child import Child
 
 _CONSUMER = -1  # its role; a producer's is its index
 _ASKING_MILLISECONDS = 20
@@ -93,8 +93,8 @@ class _Manager(JobManager[JobSeat]):
                     return
             self.step(_ASKING_MILLISECONDS)
 
-    def equip(self, seat: JobSeat) -> None:
-        return None
+    def equip(self, seat: JobSeat) -> list[int]:
+        return []
 
     def unequip(self, seat: JobSeat) -> None:
         return None

@@ -1,4 +1,4 @@
-"""The keeper: a single-threaded child of the owner that forks workers, reaps them and cleans up. It decides nothing.
+"""The keeper: a single-threaded helper that forks workers, reaps them and cleans up. It decides nothing.
 
 Forking from here, rather than from the owner, means that no worker copies a lock that some thread took after the
 pool started, that no `waitpid(-1)` or ignored SIGCHLD in the owner can steal a status, and that a parent-death signal
@@ -14,129 +14,127 @@ import errno
 import gc
 import os
 import select
-import signal
 import socket
 import struct
-import sys
 from contextlib import suppress
-from typing import Callable, NoReturn
+from typing import NamedTuple
 
-from forkpool.kernel import descendants, events, linux
+from forkpool.kernel import descendants, events, linux, parcels
+from forkpool.supervision.child import Child, ChildMain, run_and_exit, share_tracker_with_forks
 
 # A command is (kind, seat, value).
-COMMAND = struct.Struct("iii")
-FORK = 0  # the value is the child's role; a descriptor for the child may come with it
+COMMAND = struct.Struct("iiq")
+FORK = 0  # the value is the child's role; descriptors for the child may come with it
 SIGNAL = 1  # the value is the signal
-FINISH = 2  # leave once all the children have
+SIGNAL_GROUP = 2  # the same, for the process group that the child leads
+KILL = 3  # the child, and all that it has started
+FINISH = 4  # leave once all the children have
 
-_DESCRIPTOR = struct.Struct("i")
-_TRUNCATED = int(socket.MSG_CTRUNC)
-_OWNERS_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_TERMINAL_SIGNALS = (signal.SIGTTIN, signal.SIGTTOU)  # would stop, for good, a background group that uses the terminal
-
-
-class Child:
-    """What a child of the keeper knows about itself."""
-
-    def __init__(self, keeper: int, pipe: events.EventPipe, seat: int, role: int, descriptor: int) -> None:
-        self.keeper = keeper
-        self.pipe = pipe
-        self.seat = seat
-        self.role = role
-        self.descriptor = descriptor
-
-    def die_with_keeper(self) -> None:
-        linux.signal_on_parent_death(signal.SIGKILL)
-        if os.getppid() != self.keeper:
-            os._exit(1)
-
-    def announce(self, kind: int) -> None:
-        try:
-            self.pipe.send(kind, self.seat, os.getpid())
-        except BrokenPipeError:
-            # The owner has died, and a traceback would only mislead.
-            os._exit(1)
+_TERMINAL_SIGNALS = (
+    _signal.SIGTTIN,
+    _signal.SIGTTOU,
+)  # would stop a background group that uses the terminal
 
 
-ChildMain = Callable[[Child], int]
+class Charter(NamedTuple):
+    """What a keeper is to do."""
 
-
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
-            stream.flush()
-
-
-def run_and_exit(main: Callable[[], int]) -> NoReturn:
-    """Run the body of a forked process, which must never return into the code that forked it."""
-    status = 1
-    try:
-        status = main()
-    except BaseException:
-        sys.excepthook(*sys.exc_info())
-        flush_output()
-    finally:
-        os._exit(status)
+    owner: int
+    main: ChildMain
+    isolated: bool
+    """Each child leads a process group that ends with it. Otherwise children are in the owner's group, as those of
+    `multiprocessing` are, and what they start may run for as long as the owner does."""
 
 
 class Keeper:
     def __init__(
-        self, owner: int, commands: socket.socket, pipe: events.EventPipe, mask: bytes, main: ChildMain
+        self, charter: Charter, commands: socket.socket, pipe: events.EventPipe, mask: bytes, owners_child: bool = True
     ) -> None:
-        self._owner = owner
+        self._charter = charter
         self._commands = commands
         self._pipe = pipe
         self._child_mask = mask
-        self._child_main = main
+        self._owners_child = owners_child
         self._seats: dict[int, int] = {}  # by pid
+        self._doomed: dict[int, set[int]] = {}  # by the pid of a child that we killed: what was below it
         self._finishing = False
 
     def run(self) -> int:
         """Serve the owner. Every signal is already blocked."""
         gc.freeze()  # leave the owner's pages shared, and its garbage unfinalised
+        self._pid = os.getpid()
+        self._child_group = 0 if self._charter.isolated else os.getpgrp()
         os.setpgid(0, 0)
-        _forget_owners_handlers()
+        _signal.set_wakeup_fd(-1)
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # the owner's way of reaping is wrong for any other process
+        for number in _TERMINAL_SIGNALS if self._charter.isolated else ():
+            _signal.signal(number, _signal.SIG_IGN)
+        share_tracker_with_forks(True)
         self._pipe.close_reader()
         linux.become_subreaper()
-        linux.signal_on_parent_death(signal.SIGCHLD)
-        self._signals = linux.signal_descriptor(signal.SIGCHLD)
+        self._signals = linux.signal_descriptor(_signal.SIGCHLD)
+        self._poller = select.poll()
+        self._own_descriptors = [self._signals]
+        if self._owners_child:
+            linux.signal_on_parent_death(_signal.SIGCHLD)
+        else:
+            with suppress(OSError):  # without a pidfd, the end of the commands has to do
+                self._own_descriptors.append(linux.process_descriptor(self._charter.owner))
+        for descriptor in (self._commands.fileno(), *self._own_descriptors):
+            self._poller.register(descriptor, select.POLLIN)
         try:
             with suppress(ConnectionError):  # the owner has gone, or wants everything ended now
-                self._serve()
+                while self._seats or not self._finishing:
+                    self._step()
+                if not self._charter.isolated and (self._owners_child or len(self._own_descriptors) > 1):
+                    self._linger()
         finally:
             descendants.end_all(self._seats)
         return 0
 
-    def _serve(self) -> None:
-        poller = select.poll()
-        poller.register(self._commands, select.POLLIN)
-        poller.register(self._signals, select.POLLIN)
-        while os.getppid() == self._owner and (self._seats or not self._finishing):
-            for descriptor, flags in poller.poll():
-                if descriptor == self._signals:
-                    os.read(self._signals, 4096)
-                    self._reap()
-                elif flags & select.POLLHUP:
-                    return
-                else:
-                    self._obey()
+    def _step(self) -> None:
+        if self._owners_child and os.getppid() != self._charter.owner:
+            raise ConnectionError
+        for descriptor, flags in self._poller.poll():
+            if descriptor == self._signals:
+                os.read(self._signals, 4096)
+                self._reap()
+            elif flags & select.POLLHUP or descriptor in self._own_descriptors:
+                raise ConnectionError
+            else:
+                self._obey()
+
+    def _linger(self) -> None:
+        """Stay for what the tasks left running, so that it ends with the owner at the latest."""
+        self._reap()
+        if not descendants.any_left():
+            return
+        self._poller.unregister(self._commands)
+        last = [self._pipe.writer, self._commands.fileno()]  # the owner takes the end of the commands for our death
+        descendants.close_descriptors(spared=[*self._own_descriptors, *last])
+        self._pipe.send(events.LINGERING)
+        parcels.close_all(last)
+        while descendants.any_left():
+            self._step()
 
     def _obey(self) -> None:
-        message, extras, flags, _ = self._commands.recvmsg(
-            COMMAND.size, socket.CMSG_LEN(_DESCRIPTOR.size), socket.MSG_CMSG_CLOEXEC
-        )
+        message, descriptors = parcels.receive_message(self._commands)
         kind, seat, value = COMMAND.unpack(message)
         if kind == FINISH:
             self._finishing = True
-        elif kind == SIGNAL:
+        elif kind != FORK:
             for pid in [pid for pid, its_seat in self._seats.items() if its_seat == seat]:
-                with suppress(PermissionError):
-                    os.kill(pid, value)
-        elif flags & _TRUNCATED:  # the kernel drops a descriptor that there is no room for
+                self._signal(pid, kind, value)
+        elif descriptors is None:
             self._pipe.send(events.NOT_FORKED, seat, errno.EMFILE)
         else:
-            descriptor = _DESCRIPTOR.unpack(extras[0][2])[0] if extras else -1
-            self._fork(Child(os.getpid(), self._pipe, seat, value, descriptor))
+            self._fork(Child(self._pid, self._pipe, seat, value, descriptors, self._child_mask))
+
+    def _signal(self, pid: int, kind: int, number: int) -> None:
+        if kind == KILL and not self._charter.isolated:
+            self._doomed[pid] = descendants.below(pid)
+        with suppress(PermissionError, ProcessLookupError):
+            (os.killpg if kind == SIGNAL_GROUP else os.kill)(pid, _signal.SIGKILL if kind == KILL else number)
 
     def _fork(self, child: Child) -> None:
         try:
@@ -145,37 +143,32 @@ class Keeper:
             self._pipe.send(events.NOT_FORKED, child.seat, error.errno or 0)
         else:
             if pid == 0:
-                run_and_exit(lambda: self._become(child))
+                run_and_exit(self._become, child)
             self._seats[pid] = child.seat
-        if child.descriptor >= 0:
-            os.close(child.descriptor)
+        parcels.close_all(child.descriptors)
 
     def _become(self, child: Child) -> int:
         child.die_with_keeper()
-        os.setpgid(0, 0)
-        os.close(self._commands.detach())
-        os.close(self._signals)
-        linux.set_signal_mask(self._child_mask)
-        return self._child_main(child)
+        try:
+            os.setpgid(0, self._child_group)
+        except PermissionError:  # the owner has left its group, which is no more
+            os.setpgid(0, 0)
+        parcels.close_all((self._commands.detach(), *self._own_descriptors))
+        share_tracker_with_forks(False)
+        return self._charter.main(child)
 
     def _reap(self) -> None:
         """Reap all who have died, adopted orphans too. A child's group dies with it, while its pid is still held."""
-        with suppress(ChildProcessError):
+        try:
             while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                seat = self._seats.pop(dead.si_pid, None)
-                if seat is not None:
-                    descendants.kill_group(dead.si_pid)
-                _, status = os.waitpid(dead.si_pid, 0)
+                pid = dead.si_pid
+                seat = self._seats.pop(pid, None)
+                if seat is not None and self._charter.isolated:
+                    descendants.kill_group(pid)
+                _, status = os.waitpid(pid, 0)
+                if pid in self._doomed:
+                    descendants.end_adopted(self._doomed.pop(pid))
                 if seat is not None:
                     self._pipe.send(events.EXITED, seat, os.waitstatus_to_exitcode(status))
-
-
-def _forget_owners_handlers() -> None:
-    """The owner's way of stopping, or of reaping, is wrong for any other process. Other handlers are inherited."""
-    _signal.set_wakeup_fd(-1)
-    _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
-    for number in _OWNERS_SIGNALS:
-        if callable(_signal.getsignal(number)):
-            _signal.signal(number, _signal.SIG_DFL)
-    for number in _TERMINAL_SIGNALS:
-        _signal.signal(number, _signal.SIG_IGN)
+        except ChildProcessError:
+            pass

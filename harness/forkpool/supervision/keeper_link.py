@@ -10,46 +10,32 @@ from __future__ import annotations
 import os
 import select
 import socket
-import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from forkpool.kernel import linux
+from forkpool.kernel import linux, parcels
 from forkpool.kernel.events import WAKE, EventPipe
 from forkpool.kernel.retries import with_retries
 from forkpool.supervision import keeper
-from forkpool.supervision.spawning import spawn_keeper
-
-_NEVER_WAIT = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL)
-
-
-class _Commands(socket.socket):
-    """Closed by its last reference, as the event pipe is, because `abort` may be using it in another thread."""
-
-    def __del__(self) -> None:
-        self.close()
-
-
-def _socket_pair() -> tuple[socket.socket, socket.socket]:
-    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    return _Commands(socket.AF_UNIX, socket.SOCK_SEQPACKET, 0, ours.detach()), theirs
+from forkpool.supervision.late_reaping import reap_later
+from forkpool.supervision.starters import KeeperStart
 
 
 class KeeperLink:
-    def __init__(self, main: keeper.ChildMain, spawn: bool) -> None:
-        self.gone = False
+    def __init__(self, start: KeeperStart) -> None:
+        self.gone = self.lingering = False
         self.pipe = with_retries(EventPipe)
         self._pidfd = -1
-        self._commands, theirs = with_retries(_socket_pair)
+        self._status: int | None = None
+        self._commands, theirs = with_retries(parcels.socket_pair)
         try:
-            with theirs:
-                self.pid = with_retries(
-                    lambda: spawn_keeper(theirs, self.pipe, main) if spawn else self._fork(theirs, main)
-                )
+            self.pid, self._status = start(self._commands, theirs, self.pipe)
         except BaseException:
             self.abort()
             self.close()
             raise
+        finally:
+            os.close(theirs)
         self._poller = select.poll()
         self._poller.register(self.pipe.reader, select.POLLIN)
         self._poller.register(self._commands, select.POLLIN)
@@ -58,28 +44,10 @@ class KeeperLink:
             self._poller.register(self._pidfd, select.POLLIN)
         self._signs_of_death = (self._commands.fileno(), self._pidfd)
 
-    def _fork(self, theirs: socket.socket, main: keeper.ChildMain) -> int:
-        owner, mask = os.getpid(), linux.signal_mask()
-
-        def become_keeper() -> int:
-            self._commands.close()
-            return keeper.Keeper(owner, theirs, self.pipe, mask, main).run()
-
-        keeper.flush_output()  # or each worker would print it again
-        try:
-            linux.set_signal_mask(linux.ALL_SIGNALS)  # no handler of the owner's may run in the keeper
-            pid = os.fork()
-            if pid == 0:
-                keeper.run_and_exit(become_keeper)
-            return pid
-        finally:
-            linux.set_signal_mask(mask)
-
-    def command(self, kind: int, seat: int = 0, value: int = 0, descriptor: int | None = None) -> None:
+    def command(self, kind: int, seat: int = 0, value: int = 0, descriptors: Sequence[int] = ()) -> None:
         """Raises OSError if the keeper cannot take the command now. Its death is left for `wait` to report."""
-        extras = [] if descriptor is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", descriptor))]
         with suppress(ConnectionError):
-            self._commands.sendmsg([keeper.COMMAND.pack(kind, seat, value)], extras, _NEVER_WAIT)
+            parcels.send_message(self._commands, keeper.COMMAND.pack(kind, seat, value), descriptors)
 
     def wake(self) -> None:
         """Make `wait` return. For any thread, at any time."""
@@ -110,9 +78,17 @@ class KeeperLink:
 
     def reap(self) -> int | None:
         """Wait for the keeper's exit code. There is none if the host ignores SIGCHLD or has reaped it."""
+        if self.lingering:
+            if self._status is None:
+                reap_later(self.pid)
+            return 0
         try:
-            return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-        except ChildProcessError:
+            if self._status is None:
+                return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            from multiprocessing.forkserver import read_signed
+
+            return int(read_signed(self._status))
+        except (OSError, EOFError):
             return None
 
     def close(self, forked: bool = False) -> None:
@@ -121,6 +97,5 @@ class KeeperLink:
             end = vars(self).pop(name, None)
             if forked and end is not None:
                 end.close()
-        pidfd, self._pidfd = self._pidfd, -1
-        if pidfd >= 0:
-            os.close(pidfd)
+        held, self._pidfd, self._status = (self._pidfd, self._status), -1, None
+        parcels.close_all(descriptor for descriptor in held if descriptor is not None and descriptor >= 0)

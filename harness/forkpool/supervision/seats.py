@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 import os
-import signal
 import weakref
 from abc import ABC, abstractmethod
 from time import monotonic
 from typing import Generic, TypeVar
 
 from forkpool.errors import BrokenPool, describe_exit
-from forkpool.kernel import descendants, events
+from forkpool.kernel import descendants, events, parcels
 from forkpool.supervision import keeper
 from forkpool.supervision.keeper_link import KeeperLink
+from forkpool.supervision.starters import KeeperStart
 
 NEVER = math.inf
 START_ATTEMPTS = 6  # deaths at start, in a row in one seat, that count as "cannot start"
@@ -25,6 +25,7 @@ _FORK_ATTEMPTS = 10  # refused forks in a row that count as the same, if no chil
 _PAUSES_SECONDS = (0.0, 0.0, 0.004, 0.016, 0.064, 0.256, 0.5)  # before a fork, by the number of setbacks
 _RESEND_SECONDS = 0.01
 _LONGEST_WAIT_SECONDS = 86400.0  # poll takes a C int of milliseconds
+_NOT_LOADED = "a worker could not import the main module or unpickle the initializer, and has printed its traceback"
 
 
 class Seat:
@@ -45,15 +46,19 @@ _S = TypeVar("_S", bound=Seat)
 
 
 class SeatManager(ABC, Generic[_S]):
-    def __init__(self, main: keeper.ChildMain, spawn: bool = False) -> None:
+    link: KeeperLink
+
+    def __init__(self) -> None:
         self.seats: dict[int, _S] = {}
         self._next_deadline = NEVER  # no later than the earliest seat's
-        self.link = KeeperLink(main, spawn)
+
+    def start_keeper(self, start: KeeperStart) -> None:
+        self.link = KeeperLink(start)
         _managers.add(self)
 
     @abstractmethod
-    def equip(self, seat: _S) -> int | None:
-        """Make the descriptor, if any, that the seat's next child gets. May raise OSError."""
+    def equip(self, seat: _S) -> list[int]:
+        """The descriptors for the seat's next child, which are closed once they are sent. May raise OSError."""
 
     @abstractmethod
     def unequip(self, seat: _S) -> None:
@@ -61,7 +66,7 @@ class SeatManager(ABC, Generic[_S]):
 
     @abstractmethod
     def on_event(self, seat: _S, kind: int, value: int) -> None:
-        """The child is READY, is DONE with a batch, or has ANSWERED."""
+        """The child is BORN, is READY, is DONE with a batch, or has ANSWERED."""
 
     @abstractmethod
     def on_exit(self, seat: _S, exitcode: int) -> bool:
@@ -90,14 +95,15 @@ class SeatManager(ABC, Generic[_S]):
     def dismiss(self, seat: _S, grace_seconds: float) -> None:
         """Drop an empty seat. Give a child this long to leave, and then kill it."""
         if not seat.filled:
+            self.unequip(seat)
             del self.seats[seat.number]
             return
         seat.dismissed = True
         self.set_deadline(seat, grace_seconds)
 
-    def send_signal(self, seat: _S, number: int) -> bool:
+    def send_signal(self, seat: _S, number: int, command: int = keeper.SIGNAL) -> bool:
         try:
-            self.link.command(keeper.SIGNAL, seat.number, number)
+            self.link.command(command, seat.number, number)
         except OSError:
             return False
         return True
@@ -111,16 +117,22 @@ class SeatManager(ABC, Generic[_S]):
     def handle(self, kind: int, number: int, value: int) -> None:
         if kind == events.WAKE:
             return
+        if kind == events.LINGERING:
+            self.link.gone = self.link.lingering = True
+            return
         seat = self.seats[number]
         if kind == events.DONE or kind == events.ANSWERED:
             self.on_event(seat, kind, value)
         elif kind == events.BORN:
             seat.pid = value
+            self.on_event(seat, kind, value)
         elif kind == events.READY:
             seat.pid, seat.ready, seat.failed_starts = value, True, 0
             self.on_event(seat, kind, value)
         elif kind == events.EXITED:
             self._exited(seat, value)
+        elif kind == events.NOT_LOADED:
+            self.on_broken(BrokenPool(_NOT_LOADED))
         else:
             self._not_forked(seat, OSError(value, os.strerror(value)))
 
@@ -135,7 +147,7 @@ class SeatManager(ABC, Generic[_S]):
                 self._fill(seat)
             elif not seat.dismissed:
                 self.on_deadline(seat)
-            elif not self.send_signal(seat, signal.SIGKILL):
+            elif not self.send_signal(seat, 0, keeper.KILL):
                 self.set_deadline(seat, _RESEND_SECONDS)
         self._next_deadline = min((seat.deadline for seat in self.seats.values()), default=NEVER)
 
@@ -160,7 +172,8 @@ class SeatManager(ABC, Generic[_S]):
         for seat in self.seats.values():
             self.unequip(seat)
         self.seats.clear()
-        self.link.close(forked)
+        if hasattr(self, "link"):
+            self.link.close(forked)
 
     def disown(self) -> None:
         """In a fork of the owner: let go of what belongs to the owner."""
@@ -169,7 +182,11 @@ class SeatManager(ABC, Generic[_S]):
     def _fill(self, seat: _S) -> None:
         seat.setbacks += 1
         try:
-            self.link.command(keeper.FORK, seat.number, seat.role, self.equip(seat))
+            descriptors = self.equip(seat)
+            try:
+                self.link.command(keeper.FORK, seat.number, seat.role, descriptors)
+            finally:
+                parcels.close_all(descriptors)
         except OSError as error:
             self._not_forked(seat, error)
         else:

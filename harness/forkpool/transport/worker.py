@@ -2,73 +2,70 @@
 
 from __future__ import annotations
 
-import functools
+import _signal  # type: ignore[import-not-found]
+import logging
 import os
+import sys
 from time import monotonic_ns
-from typing import Any, Callable
 
 from forkpool.kernel import events
 from forkpool.options import Options
-from forkpool.supervision.child_process import fresh_process
-from forkpool.supervision.keeper import Child
-from forkpool.transport.channel import BATCH, LEAVE, Channel
-from forkpool.transport.pickling import Codec, RemoteFailure, dump_plain, find
+from forkpool.supervision.child import Child, flush_output
+from forkpool.transport.channel import BATCH, LEAVE
+from forkpool.transport.pickling import Codec
+from forkpool.transport.worker_end import WorkerEnd
 
-# How a batch's function is applied to each of its items.
-ONE = 0  # function(item)
-STAR = 1  # function(*item)
-CALL = 2  # the item is (args, kwargs)
-OWN_CALL = 3  # the item is (function, args, kwargs)
-CHUNK = 4  # the item is a sequence for ONE
-STAR_CHUNK = 5  # the item is a sequence for STAR
-
-_STYLES: dict[int, Callable[[Any], Callable[[Any], Any]]] = {
-    ONE: lambda function: function,
-    STAR: lambda function: lambda item: function(*item),
-    CALL: lambda function: lambda item: function(*item[0], **item[1]),
-    OWN_CALL: lambda _: lambda item: item[0](*item[1], **item[2]),
-    # Not `map`, which would take a task's StopIteration for the end of the chunk.
-    CHUNK: lambda function: lambda chunk: [function(item) for item in chunk],
-    STAR_CHUNK: lambda function: lambda chunk: [function(*item) for item in chunk],
-}
+# The pool's own two signals. SIGTERM and SIGINT themselves keep the meaning that they have in any process.
+TERMINATE = _signal.SIGRTMAX - 2
+INTERRUPT = _signal.SIGRTMAX - 3
 
 
-def head(codec: Codec, style: int, function: Any) -> tuple[Any, ...]:
-    """Record 0 of a batch. A plain function goes as two strings: that is quicker, and takes no import lock."""
-    name = codec.name(function)
-    return (style, function) if name is None else (style, *name)
+class _Terminated(SystemExit):
+    pass
 
 
-@functools.lru_cache(maxsize=256)
-def named_head(style: int, name: tuple[str, str]) -> bytes:
-    """The same for a function that has a name, already pickled."""
-    return dump_plain((style, *name))
+def _terminate(*_: object) -> None:
+    """As SIGTERM, except that with no handler for it the task unwinds, so that its `finally` clauses run."""
+    if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
+        raise _Terminated(128 + _signal.SIGTERM)
+    _signal.raise_signal(_signal.SIGTERM)
 
 
-def _prepare(head: tuple[Any, ...]) -> Callable[[Any], Any]:
-    return _STYLES[head[0]](head[1] if len(head) == 2 else find(head[1], head[2]))
+def _interrupt(*_: object) -> None:
+    """As Ctrl-C, for a worker that has most likely had one from the terminal, whose clean-up a second would cut off."""
+    handled = sys.exc_info()[1]
+    while handled is not None and not isinstance(handled, KeyboardInterrupt):
+        handled = handled.__context__
+    if handled is None and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        raise KeyboardInterrupt
 
 
 def serve(options: Options, codec: Codec, child: Child) -> int:
-    channel = Channel(codec, child.descriptor)
+    channel = WorkerEnd(codec, options.standard, child.descriptors)
     forked: list[bool] = []
     os.register_at_fork(after_in_child=lambda: forked.append(True))
-    with fresh_process():
-        if options.initializer is not None:
-            child.announce(events.BORN)
-            try:
-                options.initializer(*options.initargs)
-            except BaseException as error:
-                channel.leave_note(RemoteFailure(error, codec))
-                return 1
-            child.die_with_keeper()  # again: a change of user undoes it, and a fork must not go on from here
-        child.announce(events.READY)
-        remaining = options.task_allowance
-        while remaining and (order := channel.wait()) != LEAVE:
-            began = monotonic_ns()
-            remaining -= channel.work(_prepare, forked)
-            if order == BATCH:
-                child.pipe.send(events.DONE, child.seat, (monotonic_ns() - began) // 1000)
-            elif not channel.answer_watcher():
-                child.pipe.send(events.ANSWERED, child.seat)
+    _signal.signal(TERMINATE, _terminate)
+    _signal.signal(INTERRUPT, _interrupt)
+    child.accept_signals()
+    if options.initializer is not None:
+        child.announce(events.BORN)
+        try:
+            options.initializer(*options.initargs)
+        except (KeyboardInterrupt, _Terminated):
+            raise
+        except BaseException as error:
+            logging.getLogger("concurrent.futures").critical("Exception in initializer:", exc_info=True)
+            channel.leave_note(error)
+            return 1
+        flush_output()
+        child.die_with_keeper()  # again: a change of user undoes it, and a fork must not go on from here
+    child.announce(events.READY)
+    remaining = options.task_allowance
+    while remaining and (order := channel.wait()) != LEAVE:
+        began = monotonic_ns()
+        remaining -= channel.work(forked)
+        if order == BATCH:
+            child.tell(events.DONE, (monotonic_ns() - began) // 1000)
+        elif not channel.answer_watcher():
+            child.tell(events.ANSWERED)
     return 0

@@ -1,5 +1,6 @@
 """Deaths, time limits, refused forks and failed starts."""
 
+import copy
 import errno
 import os
 import random
@@ -36,7 +37,7 @@ class Fatal:
     ("function", "argument", "words", "number"),
     [
         (signal.raise_signal, signal.SIGKILL, "killed by SIGKILL", signal.SIGKILL),
-        (signal.raise_signal, signal.SIGINT, "killed by SIGINT", signal.SIGINT),
+        (signal.raise_signal, signal.SIGTERM, "killed by SIGTERM", signal.SIGTERM),
         (os._exit, 0, "exited with status 0", None),
         (id, Fatal(), "exited with status 9", None),
     ],
@@ -172,7 +173,7 @@ def refusing(real, calls_that_fail, error):
 
     def call(*args, **kwargs):
         if next(calls) in calls_that_fail:
-            raise error
+            raise copy.copy(error)
         return real(*args, **kwargs)
 
     return call

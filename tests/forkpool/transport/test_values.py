@@ -47,7 +47,7 @@ def throw(make):
         (lambda _: threading.Lock(), None, TypeError),
         (lambda _: WillNotUnpickle(), None, ValueError),
         (threading.Lock().acquire, False, TypeError),
-        (throw, lambda: Exception(threading.Lock()), pickle.PicklingError),
+        (throw, lambda: Exception(threading.Lock()), TypeError),
         (throw, lambda: NeedsTwo(1, 2), pickle.UnpicklingError),
         (throw, Frozen, Frozen),
     ],

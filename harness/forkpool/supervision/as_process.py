@@ -1,0 +1,45 @@
+"""Running a child of the keeper as a `multiprocessing.Process`.
+
+`Process.start` would make it the owner's own child, so only the other half is used: `_bootstrap`, which every child of
+`multiprocessing` runs. It gives the child its name and its parent, takes its stdin away and revives inherited queues
+and locks, and at the end it joins threads and processes and flushes queues. Tools such as coverage.py hook it too.
+"""
+
+from __future__ import annotations
+
+import atexit
+import sys
+from multiprocessing import popen_fork, util
+from typing import Any
+
+from forkpool.supervision.child import Child, ChildMain, flush_output
+
+FORKS_RUN_EXIT_HOOKS = hasattr(popen_fork, "atexit")  # whether those of this Python's `multiprocessing` do
+
+
+def forget_exit_hooks() -> None:
+    """In a fork: the inherited ones are another process's to run."""
+    atexit._clear()
+    atexit.register(util._exit_function)  # type: ignore[attr-defined]
+
+
+def run_as(process: Any, main: ChildMain, child: Child) -> int:
+    process._target, process._args, process._kwargs = _run, (main, child), {}
+    # The event pipe reports an error once the owner has gone, which makes it a sentinel for `parent_process()`.
+    status: int = process._bootstrap(parent_sentinel=child.pipe.writer)
+    return status
+
+
+def run_exit_hooks() -> None:
+    """For a fork, which leaves without the interpreter's own ending."""
+    atexit._run_exitfuncs()
+    flush_output()
+
+
+def _run(main: ChildMain, child: Child) -> None:
+    try:
+        status = main(child)
+    except KeyboardInterrupt:  # between tasks; the owner's traceback is enough
+        status = 1
+    if status:
+        sys.exit(status)
