@@ -20,6 +20,7 @@ from pools_contestants import Contestant, Forkpool, Unsupported
 WORKERS = 2
 SAMPLE_SECONDS = 0.2
 MEBIBYTE = 1 << 20
+IN_FLIGHT = 8
 
 board = mmap.mmap(-1, 4096)  # shared with every fork: a clock reading, then one mark for each worker
 
@@ -112,16 +113,21 @@ def chunks(pool: Contestant) -> float:
     return rate(work, 1) * len(items) / 1e6
 
 
-def large(pool: Contestant) -> float:
-    payload = os.urandom(8 * MEBIBYTE)
+def large(pool: Contestant, mebibytes: int, warm: bool) -> float:
+    """Cold is a new pool's first values, for which no memory has been touched yet. Warm is the steady rate."""
+    payloads = [os.urandom(MEBIBYTE) * mebibytes for _ in range(IN_FLIGHT)]
 
     def work(count: int) -> None:
         for _ in range(count):
-            for wait in [pool.submit(echo, payload) for _ in range(2 * WORKERS)]:
-                assert len(wait()) == len(payload)
+            waits = [pool.submit(echo, payload) for payload in payloads]
+            assert [len(wait()) for wait in waits] == [mebibytes * MEBIBYTE] * IN_FLIGHT
 
     warm_up(pool)
-    return rate(work, 1) * 2 * WORKERS * len(payload) / 1e6
+    if warm:
+        work(3 if mebibytes < 16 else 1)
+    began = time.perf_counter()
+    bursts = rate(work, 1) if warm else work(1) or 1 / (time.perf_counter() - began)
+    return bursts * IN_FLIGHT * mebibytes * MEBIBYTE / 1e6
 
 
 def recovery(pool: Contestant) -> float:
@@ -156,6 +162,22 @@ def fresh(pool: Contestant) -> float:
 
     warm_up(pool, max_tasks=1)
     return rate(work, 4)
+
+
+def fresh_against_bare(pool: Contestant, at_once: int) -> float:
+    """The same as a share of what this interpreter can do with `fork`, `_exit` and `wait` alone."""
+
+    def bare(count: int) -> None:
+        for number in range(count + at_once):
+            if number >= at_once:
+                os.wait()
+            if number < count and not os.fork():
+                os._exit(0)
+
+    if not isinstance(pool, Forkpool):
+        raise Unsupported("measured for forkpool only")
+    forks = rate(bare, 4)
+    return 100 * fresh(pool) / forks
 
 
 def uneven(pool: Contestant) -> float:
@@ -196,15 +218,27 @@ def flow(pool: Contestant, count: int) -> None:
 
 
 ROWS = {
-    "submit": Row("submit, one future for each no-op task", "k/s", submit, True, 4),
+    "submit": Row("submit, one future for each no-op task", "k/s", submit, True, 5),
     "round-trip": Row("round trip of one task", "µs", round_trip, False, 2),
-    "imap": Row("`imap` with no tuning; peers item by item", "k/s", imap, True, 10),
-    "chunks": Row("`map`, chunks of 500", "M/s", chunks, True, 1.2),
-    "large": Row("8 MiB there and back", "MB/s", large, True, 2.5),
+    "imap": Row("`imap` with no tuning; peers item by item", "k/s", imap, True, 15),
+    "chunks": Row("`map`, chunks of 500", "M/s", chunks, True, 1.4),
+    **{
+        f"large-{size}-{state}": Row(
+            f"{size} MiB there and back, {state}", "MB/s", partial(large, mebibytes=size, warm=state == "warm"), True, 3
+        )
+        for size in (1, 6, 32)
+        for state in ("cold", "warm")
+    },
     "recovery": Row("from a worker's death to N at work", "ms", recovery, False, 2),
     "life": Row("start, one task, shutdown", "ms", life, False, 1),
     "life-500": Row("the same, in a 500 MB owner", "ms", partial(life, ballast_bytes=500_000_000), False, 1),
     "fresh": Row("a fresh process for each task", "/s", fresh, True, 1),
+    "fresh-bare": Row(
+        "the same, against a loop of `fork` and `wait`", "%", partial(fresh_against_bare, at_once=1), True, floor=85
+    ),
+    "fresh-bare-2": Row(
+        "against such a loop with two children at once", "%", partial(fresh_against_bare, at_once=2), True
+    ),
     "uneven": Row("uneven CPU-bound tasks, default `map`", "% of ideal", uneven, True, floor=95),
     "round-trip-object": Row("round trip of an object", "µs", partial(round_trip, value=SimpleNamespace(x=1)), False),
     "submit-64": Row("submit, 64 workers", "k/s", partial(submit, workers=64), True),

@@ -106,6 +106,37 @@ def program(nothing_left):
             process.kill()
 
 
+@pytest.fixture
+def script(program, tmp_path):
+    """Start a program from a file in an empty folder, with buffered output and Ctrl-C in its usual state."""
+
+    def start(source, *arguments):
+        path = tmp_path / "script.py"
+        path.write_text(textwrap.dedent(source))
+        return program(f"""
+            import os, signal, sys
+            os.chdir({str(tmp_path)!r})
+            os.environ.pop("PYTHONUNBUFFERED", None)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            os.execv(sys.executable, [sys.executable, "-Wignore::DeprecationWarning", "script.py", *{arguments!r}])
+        """)
+
+    return start
+
+
+@pytest.fixture
+def output(script):
+    """What such a program prints. It must end well, and print no error."""
+
+    def run(source, *arguments):
+        process = script(source, *arguments)
+        printed, errors = process.communicate(timeout=2 * PATIENCE_SECONDS)
+        assert (process.returncode, errors) == (0, ""), printed
+        return printed
+
+    return run
+
+
 @pytest.fixture(autouse=True)
 def nothing_left(processes):
     def holdings():

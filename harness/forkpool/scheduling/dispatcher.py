@@ -342,6 +342,7 @@ class Dispatcher(SeatManager[Worker]):
     def equip(self, seat: Worker) -> list[int]:
         options = self._options
         seat.allowance = options.task_allowance
+        successor = seat.has_channel() and self._forks and options.initializer is None
         descriptors = seat.connect(self._codec, options.standard)
         try:
             process, seat.role, more = self._starter.launch()
@@ -350,9 +351,16 @@ class Dispatcher(SeatManager[Worker]):
             raise
         if options.standard:
             seat.handle = ProcessHandle(process, lambda *call: self.request(partial(self._signal_worker, *call)))
+        if successor:  # it will start in no time, so let it find its first batch waiting
+            seat.early = True
+            self._idle.insert(0, seat)
         return descriptors + more
 
     def unequip(self, seat: Worker) -> None:
+        if seat in self._idle:
+            self._idle.remove(seat)
+        elif seat.early and seat.batch is not None and not seat.ready:  # it was never forked
+            seat.give_back(seat.batch, 0)
         seat.vacate()
 
     def on_event(self, seat: Worker, kind: int, value: int) -> None:
@@ -360,7 +368,7 @@ class Dispatcher(SeatManager[Worker]):
         if kind in (events.BORN, events.READY):
             if seat.handle is not None:
                 seat.handle.born(value)
-            if kind == events.BORN:
+            if kind == events.BORN or seat.early:
                 return
         elif kind == events.ANSWERED:
             if batch is None or not seat.express:
@@ -382,6 +390,9 @@ class Dispatcher(SeatManager[Worker]):
         batch = seat.batch
         if batch is None:
             seat.channel.trim()
+        elif not seat.ready:  # its task's time has not begun
+            seat.recall(batch)
+            self.set_deadline(seat, _LEASE_SECONDS)
         elif not seat.overdue:
             batch.pace.size = max(1, seat.recall(batch) // 4)
             seat.overdue = True

@@ -20,14 +20,18 @@ class Worker(Seat):
     allowance = 0  # tasks until it retires
     overdue = False  # its lease has run out, and its deadline is now its task's time limit
     express = False  # its batch came by the express lane, so no DONE will follow
+    early = False  # it counted as idle from before its birth
     ended_by_owner = False  # through its handle
     verdict: BaseException | None = None  # why we are killing it
     interruption: BaseException | None = None  # stands for the exception with which its task gives way to our signal
     _reusable = False
 
+    def has_channel(self) -> bool:
+        return hasattr(self, "channel")
+
     def connect(self, codec: Codec, standard: bool) -> list[int]:
         """The descriptors for a new worker."""
-        if not hasattr(self, "channel"):
+        if not self.has_channel():
             self.channel = OwnerEnd(codec, standard)
         return self.channel.connect()
 
@@ -39,6 +43,7 @@ class Worker(Seat):
         """After a worker that left cleanly, the channel stays for the next."""
         self._end_handle(1)
         self.batch = self.verdict = self.interruption = None
+        self.early = False
         keep, self._reusable = self._reusable, False
         if not keep and (channel := vars(self).pop("channel", None)):
             channel.close()
@@ -46,7 +51,7 @@ class Worker(Seat):
     def disown(self) -> None:
         if self.handle is not None:
             self.handle.forget()
-        self.handle, self._reusable = None, False
+        self.handle, self.batch, self._reusable = None, None, False
 
     def _end_handle(self, exitcode: int) -> None:
         handle, self.handle = self.handle, None
@@ -84,7 +89,7 @@ class Worker(Seat):
             self.setbacks = 0
             if self.interruption is not None:
                 values = [Failure(self.interruption) if type(value) is Failure else value for value in values]
-            batch.weigh(size, self.channel.argument_bytes_per_task() + size // count)
+            batch.weigh(size, self.channel.argument_bytes_per_task + size // count)
             batch.deliver(values)
         return count
 

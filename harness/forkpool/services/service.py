@@ -200,7 +200,7 @@ class JobManager(SeatManager[_P]):
         self.failure: BaseException | None = None
         self._keeper_ended = False
         super().__init__()
-        self.start_keeper(partial(fork_keeper, main, True))
+        self.start_keeper(partial(fork_keeper, lambda: main, True))
 
     @property
     def draining(self) -> bool:

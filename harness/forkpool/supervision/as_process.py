@@ -23,8 +23,15 @@ def forget_exit_hooks() -> None:
     atexit.register(util._exit_function)  # type: ignore[attr-defined]
 
 
-def run_as(process: Any, main: ChildMain, child: Child) -> int:
-    process._target, process._args, process._kwargs = _run, (main, child), {}
+def detach_stdin() -> Any:
+    """Do `_bootstrap`'s dearest step ahead of many forks. Returns the empty stdin that `run_as` is to be given."""
+    util._close_stdin()  # type: ignore[attr-defined]
+    stdin, sys.stdin = sys.stdin, None
+    return stdin
+
+
+def run_as(process: Any, main: ChildMain, child: Child, stdin: Any = None) -> int:
+    process._target, process._args, process._kwargs = _run, (main, child, stdin), {}
     # The event pipe reports an error once the owner has gone, which makes it a sentinel for `parent_process()`.
     status: int = process._bootstrap(parent_sentinel=child.pipe.writer)
     return status
@@ -36,7 +43,9 @@ def run_exit_hooks() -> None:
     flush_output()
 
 
-def _run(main: ChildMain, child: Child) -> None:
+def _run(main: ChildMain, child: Child, stdin: Any) -> None:
+    if stdin is not None:
+        sys.stdin = stdin
     try:
         status = main(child)
     except KeyboardInterrupt:  # between tasks; the owner's traceback is enough

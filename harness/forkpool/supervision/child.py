@@ -5,7 +5,6 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import os
 import sys
-from contextlib import suppress
 from typing import Any, Callable, NoReturn
 
 from forkpool.kernel import events, linux
@@ -47,8 +46,10 @@ ChildMain = Callable[[Child], int]
 
 def flush_output() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with suppress(Exception):
+        try:  # noqa: SIM105 - `suppress` is slow just after a fork
             stream.flush()
+        except Exception:
+            pass
 
 
 def run_and_exit(main: Callable[..., int], *arguments: Any) -> NoReturn:

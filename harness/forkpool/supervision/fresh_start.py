@@ -76,7 +76,7 @@ class FreshStarter:
     ) -> None:
         self._context = context
         self._by_server = context.get_start_method() == "forkserver"
-        self._charter = Charter(os.getpid(), _work_in_fork if self._by_server else _become_interpreter, isolated)
+        self._charter = Charter(os.getpid(), partial(_prepare, self._by_server), isolated)
         self._take_snapshot = partial(_Snapshot, main, dumps)
         self._dumps = dumps
         self._snapshots = [self._take_snapshot()] * workers
@@ -129,6 +129,11 @@ def _keep(charter: Charter, descriptors: list[int] | None) -> int:
     run_and_exit(Keeper(charter, parcels.adopt(commands), EventPipe(writer), mask, descriptors is not None).run)
 
 
+def _prepare(by_server: bool) -> ChildMain:
+    as_process.forget_exit_hooks()
+    return _work_in_fork if by_server else _become_interpreter
+
+
 # In a worker.
 
 
@@ -154,7 +159,6 @@ def _work_in_interpreter(child: Child) -> int:
 def _work_in_fork(child: Child) -> int:
     child.announce(events.BORN)
     reseed()
-    as_process.forget_exit_hooks()
     process, main = _load(child)
     if not as_process.FORKS_RUN_EXIT_HOOKS:  # so the main module does not expect its hooks to run here
         as_process.forget_exit_hooks()

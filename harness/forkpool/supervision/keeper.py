@@ -17,7 +17,7 @@ import select
 import socket
 import struct
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from forkpool.kernel import descendants, events, linux, parcels
 from forkpool.supervision.child import Child, ChildMain, run_and_exit, share_tracker_with_forks
@@ -40,7 +40,8 @@ class Charter(NamedTuple):
     """What a keeper is to do."""
 
     owner: int
-    main: ChildMain
+    prepare: Callable[[], ChildMain]
+    """Called once, in the keeper. A child pays a page fault for each page that it touches, so it should do little."""
     isolated: bool
     """Each child leads a process group that ends with it. Otherwise children are in the owner's group, as those of
     `multiprocessing` are, and what they start may run for as long as the owner does."""
@@ -70,6 +71,7 @@ class Keeper:
         for number in _TERMINAL_SIGNALS if self._charter.isolated else ():
             _signal.signal(number, _signal.SIG_IGN)
         share_tracker_with_forks(True)
+        self._main = self._charter.prepare()
         self._pipe.close_reader()
         linux.become_subreaper()
         self._signals = linux.signal_descriptor(_signal.SIGCHLD)
@@ -80,7 +82,8 @@ class Keeper:
         else:
             with suppress(OSError):  # without a pidfd, the end of the commands has to do
                 self._own_descriptors.append(linux.process_descriptor(self._charter.owner))
-        for descriptor in (self._commands.fileno(), *self._own_descriptors):
+        self._not_for_children = (self._commands.fileno(), *self._own_descriptors)
+        for descriptor in self._not_for_children:
             self._poller.register(descriptor, select.POLLIN)
         try:
             with suppress(ConnectionError):  # the owner has gone, or wants everything ended now
@@ -153,9 +156,10 @@ class Keeper:
             os.setpgid(0, self._child_group)
         except PermissionError:  # the owner has left its group, which is no more
             os.setpgid(0, 0)
-        parcels.close_all((self._commands.detach(), *self._own_descriptors))
+        for descriptor in self._not_for_children:
+            os.close(descriptor)
         share_tracker_with_forks(False)
-        return self._charter.main(child)
+        return self._main(child)
 
     def _reap(self) -> None:
         """Reap all who have died, adopted orphans too. A child's group dies with it, while its pid is still held."""

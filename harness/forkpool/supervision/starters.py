@@ -41,8 +41,10 @@ class Starter(Protocol):
     def close(self) -> None: ...
 
 
-def fork_keeper(main: ChildMain, isolated: bool, ours: parcels.Socket, theirs: int, pipe: EventPipe) -> StartedKeeper:
-    charter, mask = Charter(os.getpid(), main, isolated), linux.signal_mask()
+def fork_keeper(
+    prepare: Callable[[], ChildMain], isolated: bool, ours: parcels.Socket, theirs: int, pipe: EventPipe
+) -> StartedKeeper:
+    charter, mask = Charter(os.getpid(), prepare, isolated), linux.signal_mask()
 
     def become_keeper() -> int:
         ours.close()
@@ -67,7 +69,7 @@ class ForkStarter:
     def __init__(self, context: Any, main: ChildMain, isolated: bool) -> None:
         self._context = context
         self._first = context.Process()  # the keeper has a copy, which each worker makes its own
-        self.start_keeper: Any = partial(fork_keeper, partial(_work, self._first, main), isolated)
+        self.start_keeper: Any = partial(fork_keeper, partial(_prepare, self._first, main), isolated)
 
     def launch(self) -> Launch:
         process, self._first = self._first or self._context.Process(), None
@@ -77,12 +79,17 @@ class ForkStarter:
         self.start_keeper = None
 
 
-def _work(process: Any, main: ChildMain, child: Child) -> int:
-    if child.role != process._identity[-1]:
-        process.name = process.name.removesuffix(str(process._identity[-1])) + str(child.role)
-        process._identity = (*process._identity[:-1], child.role)
-    reseed()
+def _prepare(process: Any, main: ChildMain) -> ChildMain:
     as_process.forget_exit_hooks()
-    status = as_process.run_as(process, main, child)
-    as_process.run_exit_hooks()
-    return status
+    stdin = as_process.detach_stdin()
+    *ancestry, first = process._identity
+    stem = process.name.removesuffix(str(first))
+
+    def work(child: Child) -> int:
+        process._name, process._identity = f"{stem}{child.role}", (*ancestry, child.role)
+        reseed()
+        status = as_process.run_as(process, main, child, stdin)
+        as_process.run_exit_hooks()
+        return status
+
+    return work

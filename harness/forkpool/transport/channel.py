@@ -4,7 +4,8 @@ It holds one batch at a time, as a row of pickles and a table of where each ends
 
     record 0: the head | records 1 to n: the arguments of each task | then: the result of each task
 
-(Where the arguments are small scalars, record 1 is a list of them all, and the others are empty.)
+(Where the arguments are small scalars, record 1 is a list of them all, and the others are empty. A task that is
+alone, and will not be retried, has its result written over its arguments.)
 
 Three semaphores do all the agreeing:
 
@@ -32,11 +33,12 @@ from typing import Any
 
 from forkpool.kernel import parcels
 from forkpool.kernel.linux import SEMAPHORE_BYTES, Semaphore
-from forkpool.transport.pickling import Codec
+from forkpool.transport.pickling import Codec, flat
 
 MOST_TASKS = 2048
 BATCH_BYTES = 1 << 20  # either side ends a batch early once it has written this much
 ORDER = 5 * SEMAPHORE_BYTES  # where the byte is that says why the bell rang
+LARGE_BYTES = 1 << 16
 LEAVE, BATCH, EXPRESS = range(3)
 TABLE_START = ORDER + 8
 COUNT = 0  # the table's first entry; then record k lies between entries k + 1 and k + 2
@@ -50,6 +52,7 @@ class Channel:
         self._standard = standard
         self._descriptor = descriptor
         self._overflow = overflow
+        self._touched = 0  # how far the pages are known to exist
         view = self._map()
         self._table = view[TABLE_START : len(view) & ~7].cast("q")
         memory = self._memory
@@ -71,8 +74,23 @@ class Channel:
             self._map()
         self._memory.seek(start)
         for part in parts:
-            self._memory.write(part)
+            self._put(part)
         return end
+
+    def _put(self, data: Any) -> None:
+        """As the mapping's `write`. Pages that are new the kernel fills sooner, with no fault and no zeroing."""
+        memory, data = self._memory, flat(data)
+        end = memory.tell() + len(data)
+        if len(data) < LARGE_BYTES or end <= self._touched or end > len(memory):
+            memory.write(data)
+            return
+        rest, self._touched = memoryview(data), end
+        try:
+            while rest:
+                rest = rest[os.pwrite(self._descriptor, rest, end - len(rest)) :]
+        except OSError:  # under a file size limit that is lower than it was
+            memory[end - len(rest) : end] = rest
+        memory.seek(end)
 
     def _send_beside(self, parts: Sequence[Any]) -> None:
         if self._overflow is None:

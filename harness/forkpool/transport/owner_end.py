@@ -20,6 +20,7 @@ from forkpool.transport.plain import PLAIN_BYTES
 
 _INITIAL_BYTES = 64 << 20
 _LEAST_BYTES = 512
+_FEW_TASKS = 16  # a batch with more has small records, for which a call in Python would cost too much
 _KEPT_BYTES = 1 << 18  # what `trim` leaves
 _EXPRESS_HEADER = struct.Struct("B7x4q")  # the order, and the table for one task
 
@@ -59,6 +60,7 @@ class OwnerEnd(Channel):
         self.watch_step = self._watching.post
         self._acquire_steps = (self._results.post, self._results.try_take)
         self._collected = self._results_taken = 0
+        self.argument_bytes_per_task = 0
         self.swollen = False
 
     def connect(self) -> list[int]:
@@ -100,6 +102,7 @@ class OwnerEnd(Channel):
             self._send_beside([head, *first.parts])
             count, table[2], table[3] = 1, table[1], table[1]
         table[COUNT] = count
+        self.argument_bytes_per_task = (table[count + 2] - table[2]) // count
         self.begin_collecting()
         self._tickets.reset(count)
         self._results.reset(0)
@@ -112,7 +115,7 @@ class OwnerEnd(Channel):
 
     def _write_each(self, records: list[Any], capture: Callable[[int], Captured]) -> int:
         table, memory = self._table, self._memory
-        pickler = self._codec.quick_pickler(memory.write)
+        pickler = self._codec.quick_pickler(self._put if len(records) <= _FEW_TASKS else memory.write)
         dump, forget, tell = pickler.dump, pickler.clear_memo, memory.tell
         memory.seek(table[2])
         entry, budget = 2, table[2] + BATCH_BYTES
@@ -166,8 +169,8 @@ class OwnerEnd(Channel):
         start, *ends = self._table[first + self._collected : first + finished + 1].tolist()
         self._collected = finished
         size = ends[-1] - start
-        if ends[-1] > _KEPT_BYTES:
-            self.swollen = True
+        if max(ends[-1], self._touched) > _KEPT_BYTES:
+            self.swollen, self._touched = True, max(self._touched, ends[-1])
         values: list[Any] = []
         view = self._view
         for end in ends:
@@ -184,13 +187,9 @@ class OwnerEnd(Channel):
             start = end
         return values, size
 
-    def argument_bytes_per_task(self) -> int:
-        count = self._table[COUNT]
-        return (self._table[count + 2] - self._table[2]) // count
-
     def trim(self) -> None:
         """Give back the pages that large values used. The worker must be idle."""
-        self.swollen = False
+        self.swollen, self._touched = False, 0
         self._memory.madvise(mmap.MADV_REMOVE, _KEPT_BYTES)
 
     def read_note(self) -> Failure | None:

@@ -69,6 +69,11 @@ class _HasEffects(pickle.PicklingError):
     """Pickling this does something, such as duplicating a descriptor, so it must be done once and kept track of."""
 
 
+def flat(part: Any) -> Any:
+    """What a pickler wrote, as a buffer of bytes. An array in Fortran order is not one until it is asked."""
+    return part.raw() if type(part) is pickle.PickleBuffer else part
+
+
 def _is_duplicate(kind: type) -> bool:
     return kind.__module__ == "multiprocessing.resource_sharer"
 
@@ -209,8 +214,7 @@ class Codec:
         except BaseException:
             _release(duplicates)
             raise
-        # An array in Fortran order is not a buffer of bytes until it is asked.
-        return [part.raw() if type(part) is pickle.PickleBuffer else part for part in parts]
+        return list(map(flat, parts))
 
     def dumps(self, value: Any) -> bytes:
         return pickle.dumps(value, PROTOCOL) if type(value) in SCALARS else b"".join(self.parts(value))

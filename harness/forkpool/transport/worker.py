@@ -41,7 +41,7 @@ def _interrupt(*_: object) -> None:
 
 
 def serve(options: Options, codec: Codec, child: Child) -> int:
-    channel = WorkerEnd(codec, options.standard, child.descriptors)
+    channel = WorkerEnd(codec, options, child.descriptors)
     forked: list[bool] = []
     os.register_at_fork(after_in_child=lambda: forked.append(True))
     _signal.signal(TERMINATE, _terminate)

@@ -11,15 +11,18 @@ from pickle import loads
 from typing import Any
 
 from forkpool.kernel import parcels
-from forkpool.transport.channel import BATCH_BYTES, COUNT, ORDER, Channel
+from forkpool.options import Options
+from forkpool.transport.channel import BATCH_BYTES, COUNT, LARGE_BYTES, ORDER, Channel
 from forkpool.transport.failures import RemoteFailure, unreadable
 from forkpool.transport.pickling import Codec
 from forkpool.transport.styles import prepare
 
 
 class WorkerEnd(Channel):
-    def __init__(self, codec: Codec, standard: bool, descriptors: list[int]) -> None:
-        super().__init__(codec, standard, descriptors[0], parcels.adopt(descriptors[1]) if descriptors[1:] else None)
+    def __init__(self, codec: Codec, options: Options, descriptors: list[int]) -> None:
+        overflow = parcels.adopt(descriptors[1]) if descriptors[1:] else None
+        super().__init__(codec, options.standard, descriptors[0], overflow)
+        self._may_overwrite = not options.retries
 
     def wait(self) -> int:
         """Wait for the next order."""
@@ -38,7 +41,9 @@ class WorkerEnd(Channel):
             self._map()
         view, memory, budget = self._view, self._memory, ends[-1] + BATCH_BYTES
         memory.seek(ends[-1])
-        pickler = self._codec.quick_pickler(memory.write)
+        self._touched = max(self._touched, ends[-1])
+        overwrite = len(ends) == 1 and ends[0] - start > LARGE_BYTES and self._may_overwrite
+        pickler = self._codec.quick_pickler(self._put if len(ends) == 1 else memory.write)
         dump, forget, tell = pickler.dump, pickler.clear_memo, memory.tell
         no_ticket, publish = self._tickets.try_take, self._results.post
         packed = len(ends) > 1 and ends[0] == ends[-1]
@@ -67,6 +72,9 @@ class WorkerEnd(Channel):
                 pass
             if forked:
                 os._exit(0)
+            if overwrite:  # those pages exist and are warm
+                table[entry] = start
+                memory.seek(start)
             try:
                 dump(value)
                 written = tell()

@@ -126,30 +126,6 @@ def test_signal_handlers_may_raise_or_use_the_pool_at_any_moment(program):
     assert owner.communicate(timeout=120) == ("done\n", "")
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
-def test_a_context_that_does_not_fork_gives_workers_a_fresh_interpreter(program, tmp_path, method):
-    script = tmp_path / "script.py"
-    script.write_text(f"""
-import forkpool, multiprocessing
-origin = "import"
-class Answer: pass
-def keep(given):
-    global queue
-    queue = given
-def ask():
-    queue.put(origin)
-    return Answer()
-if __name__ == "__main__":
-    origin = "owner"
-    context = multiprocessing.get_context({method!r})
-    queue = context.Queue()
-    with forkpool.Pool(2, context, keep, (queue,)) as pool:
-        print(type(pool.submit(ask).result()) is Answer, queue.get(), pool.submit(lambda: origin).result())
-""")
-    owner = program(f"import os, sys; os.execv(sys.executable, [sys.executable, {str(script)!r}])")
-    assert owner.communicate() == ("True import owner\n", "")
-
-
 def test_a_python_that_was_built_without_the_newer_system_calls(program):
     owner = program("""
         import os, signal
@@ -160,3 +136,101 @@ def test_a_python_that_was_built_without_the_newer_system_calls(program):
             print(pool.submit(abs, -1).result())
     """)
     assert owner.communicate() == ("1\n", "")
+
+
+CLASSES = ["Pool", "ProcessPoolExecutor"]
+
+
+@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("within_process", [False, True])
+def test_accepted_tasks_finish_before_the_programs_exit_hooks(output, name, within_process):
+    source = f"""
+        import atexit, forkpool, multiprocessing, multiprocessing.util, time
+        results = []
+        def main():
+            global pool
+            pool = forkpool.{name}(1, multiprocessing.get_context("fork"))
+            for _ in range(3):
+                pool.submit(time.sleep, 0.02).add_done_callback(results.append)
+            report = lambda: print(len(results))
+            multiprocessing.util.Finalize(None, report, exitpriority=0) if {within_process} else atexit.register(report)
+        multiprocessing.get_context("fork").Process(target=main).start() if {within_process} else main()
+    """
+    assert output(source) == "3\n"
+
+
+def test_a_pool_serves_a_thread_that_outlives_the_main_one_and_the_executor_refuses_it(output):
+    source = """
+        import forkpool, multiprocessing, threading
+        fork = multiprocessing.get_context("fork")
+        pool, executor = forkpool.Pool(1), forkpool.ProcessPoolExecutor(1, fork)
+        def late():
+            threading.main_thread().join()
+            print(pool.submit(abs, -1).result())
+            try:
+                executor.submit(int)
+            except RuntimeError as error:
+                print(error)
+        threading.Thread(target=late).start()
+    """
+    assert output(source) == "1\ncannot schedule new futures after interpreter shutdown\n"
+
+
+CLEANS_UP = """
+    import forkpool, multiprocessing, os, signal, sys, threading, time
+    def task(habit):
+        if habit == "handles":
+            signal.signal(signal.SIGTERM, lambda *_: print("handler") or sys.exit())
+        elif habit == "ignores":
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        try:
+            print(os.getpid(), flush=True)
+            os.write(started, b"x")
+            for _ in range(60_000):
+                time.sleep(0.01)
+        finally:
+            time.sleep(0.05)  # a second signal would land here
+            print("finally")
+    wait, started = os.pipe()
+    pool = getattr(forkpool, sys.argv[1])(1, multiprocessing.get_context("fork"))
+"""
+
+
+@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_ctrl_c_lets_a_task_clean_up(script, processes, name, send):
+    owner = script(CLEANS_UP + "    with pool: pool.submit(task, None).result()", name)
+    worker = int(owner.stdout.readline())
+    send(owner.pid, signal.SIGINT)
+    printed, errors = owner.communicate()
+    assert printed == "finally\n"
+    assert errors.endswith("KeyboardInterrupt\n")
+    processes.await_death(worker)
+
+
+@pytest.mark.parametrize(
+    ("habit", "lines"), [(None, ["finally"]), ("handles", ["handler", "finally"]), ("ignores", [])]
+)
+def test_terminate_workers_lets_a_task_clean_up_but_not_stay(output, habit, lines):
+    ending = f"""
+    running, queued = pool.submit(task, {habit!r}), pool.submit(int)
+    os.read(wait, 1)
+    pool.terminate_workers()
+    error = running.exception(0)
+    from concurrent.futures.process import BrokenProcessPool
+    print(isinstance(error, forkpool.TaskStopped) and isinstance(error, BrokenProcessPool) and queued.cancelled())
+    """
+    assert output(CLEANS_UP + ending, "ProcessPoolExecutor").split()[1:] == [*lines, "True"]
+
+
+def test_a_program_that_catches_ctrl_c_finds_its_running_task_interrupted_and_goes_on(script):
+    ending = """
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    pool.submit(int).result()
+    signal.signal(signal.SIGINT, lambda *_: None)
+    print(repr(pool.submit(task, None).exception()), pool.submit(abs, -1).result())
+    """
+    owner = script(CLEANS_UP + ending, "ProcessPoolExecutor")
+    owner.stdout.readline()
+    os.killpg(owner.pid, signal.SIGINT)
+    assert owner.communicate() == ("finally\nKeyboardInterrupt() 1\n", "")

@@ -4,6 +4,8 @@ import itertools
 import os
 import queue
 import signal
+import threading
+import weakref
 from concurrent.futures import TimeoutError
 
 import pytest
@@ -123,3 +125,62 @@ def test_an_endless_imap_takes_turns_with_submit():
         results = pool.imap(abs, itertools.count())
         assert next(results) == 0
         assert pool.submit(abs, -1).result() == 1
+
+
+class Result:
+    def __init__(self, _):
+        pass
+
+
+@pytest.mark.parametrize("options", [{}, {"chunksize": 4}, {"buffersize": 3}])
+@pytest.mark.parametrize("method", ["map", "imap"])
+def test_a_result_is_let_go_once_it_is_yielded(processes, method, options):
+    with Pool(1) as pool:
+        results = getattr(pool, method)(Result, range(40), **options)
+        for _ in range(40):
+            reference = weakref.ref(next(results))
+            processes.until(lambda reference=reference: reference() is None)
+
+
+def test_map_with_a_buffer_reads_on_the_callers_thread_as_results_are_asked_for():
+    readers = []
+    with Pool(2) as pool:
+        results = pool.map(abs, (readers.append(threading.get_ident()) or n for n in itertools.count()), buffersize=3)
+        assert len(readers) == 3
+        assert list(itertools.islice(results, 5)) == [0, 1, 2, 3, 4]
+    assert readers == [threading.get_ident()] * 8
+
+
+def test_what_map_read_before_its_input_raised_still_runs(mailbox):
+    ran = mailbox()
+    with Pool(1) as pool, pytest.raises(ValueError, match="invalid literal"):
+        pool.map(ran.put, map(int, "12x"))
+    assert ran.rest() == [1, 2]
+
+
+def test_map_goes_through_a_replaced_submit():
+    class Counting(Pool):
+        calls = 0
+
+        def submit(self, *args, **kwargs):
+            self.calls += 1
+            return super().submit(*args, **kwargs)
+
+    with Counting(1) as pool:
+        assert list(pool.map(pow, range(6), range(6), chunksize=2)) == list(map(pow, range(6), range(6)))
+    assert pool.calls == 3
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_imap_pauses_when_results_suddenly_grow_and_goes_on_as_they_are_consumed(mailbox, processes, ordered):
+    ran, small, large = mailbox(), 20_000, 300
+
+    def grow(number):
+        return b"" if number < small else ran.put() or bytes(1 << 20)
+
+    with Pool(2) as pool:
+        results = pool.imap(grow, range(small + large), ordered=ordered)
+        count = sum(1 for _ in itertools.takewhile(lambda result: not result, results)) + 1
+        processes.until(lambda: results._stream.paused and not pool._dispatcher._busy())
+        assert len(ran.rest()) < 80
+        assert count + sum(1 for _ in results) == small + large

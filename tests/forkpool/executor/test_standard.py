@@ -1,0 +1,153 @@
+"""Where `ProcessPoolExecutor` differs from `Pool`, in order not to differ from the standard executor."""
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import subprocess
+import threading
+from concurrent.futures import BrokenExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+import pytest
+
+from forkpool import Pool, ProcessPoolExecutor, TaskTimeout, WorkerLost
+
+FORK = multiprocessing.get_context("fork")
+state = {}
+
+
+class NeedsTwo(Exception):
+    def __init__(self, first, second):
+        super().__init__(first)
+
+
+def raise_unreadable():
+    raise NeedsTwo(1, 2)
+
+
+def look_up(key):
+    return state.get(key)
+
+
+def hang(arrived):
+    arrived.put(subprocess.Popen(["sleep", "600"]).pid)
+    threading.Event().wait()
+
+
+def test_it_starts_at_its_first_task(monkeypatch, processes):
+    def changing():
+        monkeypatch.setitem(state, "stage", "first task")
+        yield "stage"
+
+    before = processes.children(os.getpid())
+    with ProcessPoolExecutor(2, FORK) as executor:
+        assert list(executor.map(abs, [])) == []
+        assert processes.children(os.getpid()) == before
+        assert list(executor.map(look_up, changing())) == ["first task"]
+    with ProcessPoolExecutor(2, FORK) as unused:
+        pass
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        unused.submit(int)
+
+
+def test_it_starts_fresh_workers_only_as_tasks_need_them(output):
+    source = """
+        import forkpool, multiprocessing
+        def keep(given):
+            global barrier
+            barrier = given
+        def meet(_): return barrier.wait()
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("forkserver")
+            with forkpool.ProcessPoolExecutor(8, context, keep, (context.Barrier(3),)) as executor:
+                print([executor.submit(abs, -n).result() for n in range(3)], len(multiprocessing.active_children()))
+                print(sorted(executor.map(meet, range(3))), len(multiprocessing.active_children()))
+    """
+    assert output(source) == "[0, 1, 2] 1\n[0, 1, 2] 3\n"
+
+
+@pytest.mark.parametrize("call", [(os._exit, 1), (raise_unreadable,), (NeedsTwo, 1, 2), (id, NeedsTwo(1, 2))])
+def test_what_would_break_the_standard_one_raises_its_error_and_costs_one_task(call):
+    with ProcessPoolExecutor(1, FORK) as executor:
+        assert isinstance(executor.submit(*call).exception(), BrokenProcessPool)
+        assert executor.submit(abs, -1).result() == 1
+    with Pool(1) as pool:
+        error = pool.submit(*call).exception()
+    assert error is not None
+    assert not isinstance(error, BrokenExecutor)
+
+
+def test_a_lost_task_still_says_how():
+    with ProcessPoolExecutor(1, FORK) as executor:
+        error = executor.submit(signal.raise_signal, signal.SIGKILL).exception()
+    assert isinstance(error, WorkerLost)
+    assert error.signal == signal.SIGKILL
+
+
+def test_ending_its_workers_through_active_children_ends_it(mailbox, processes):
+    arrived = mailbox()
+    with ProcessPoolExecutor(2, FORK) as executor:
+        submitted = [executor.submit(hang, arrived) for _ in range(4)]
+        workers = multiprocessing.active_children()
+        assert {worker.pid: worker for worker in workers} == executor._processes
+        started = arrived.take(2)
+        assert [worker.is_alive() for worker in workers] == [True, True]
+        workers[0].terminate()
+        assert multiprocessing.connection.wait([workers[0].sentinel])
+        workers[0].join()
+        assert workers[0].exitcode == -signal.SIGTERM
+        assert all(isinstance(future.exception(), BrokenProcessPool) for future in submitted)
+    assert multiprocessing.active_children() == []
+    processes.await_death(*started)
+
+
+def test_a_time_limit_ends_what_the_task_started(mailbox, processes):
+    arrived = mailbox()
+    with ProcessPoolExecutor(1, FORK) as executor:
+        running = executor.submit(hang, arrived)
+        started = arrived.get()
+        executor.stop(running)
+        assert running.exception()
+        assert not processes.alive(started)
+        assert isinstance(executor.schedule(signal.pause, timeout=0.01).exception(), TaskTimeout)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
+def test_what_a_task_leaves_running_outlasts_the_executor_but_not_the_program(script, processes, method):
+    source = """
+        import forkpool, multiprocessing, os, subprocess, sys
+        def start():
+            quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            return os.getppid(), subprocess.Popen(["sleep", "600"], **quiet).pid
+        if __name__ == "__main__":
+            for _ in range(2):
+                with forkpool.ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as executor:
+                    pids = executor.submit(start).result()
+                print(*pids, flush=True)
+            input()
+    """
+    owner = script(source, method)
+    (first_keeper, first), second = [list(map(int, owner.stdout.readline().split())) for _ in range(2)]
+    assert processes.alive(first)
+    os.kill(first, signal.SIGKILL)
+    processes.until(lambda: processes.stat(first_keeper) is None)
+    assert processes.alive(second[1])
+    assert owner.communicate("\n") == ("", "")
+    processes.await_death(*second)
+
+
+def test_a_future_has_room_for_the_programs_own_attributes(mailbox):
+    release = mailbox()
+    with ProcessPoolExecutor(1, FORK, release.get) as executor:
+        future = executor.submit(abs, -1)
+        future.function = future.arguments = future.watch = "the program's"
+        release.put()
+        assert (future.result(), future.function) == (1, "the program's")
+
+
+def test_it_refuses_what_the_standard_one_refuses():
+    with pytest.raises(ValueError, match="max_workers must be greater than 0"):
+        ProcessPoolExecutor(0)
+    with pytest.raises(ValueError, match="use max_tasks"):
+        ProcessPoolExecutor(1, FORK, max_tasks_per_child=1)
