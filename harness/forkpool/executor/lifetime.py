@@ -51,6 +51,7 @@ class Lifetime:
         if not self._is_first():
             return
         try:
+            self._owner = os.getpid()
             _unfinished.add(self)
             if parent_process() is not None:  # such a process may end without any `atexit`
                 self._finalizer = util.Finalize(None, self.at_exit, exitpriority=_BEFORE_QUEUES_CLOSE)
@@ -117,7 +118,7 @@ class Lifetime:
             self._forget()
 
     def _signal(self, number: int) -> None:
-        if os.getpid() != self._owner:
+        if os.getpid() != self._owner and not self.unstarted:
             return
         self._dispatcher.terminate(number)
         self.close()

@@ -216,5 +216,9 @@ _SUBMIT = Pool.submit  # if a subclass or a patch has replaced it, `map` must go
 def _check_mapping(fn: Any, chunksize: int, buffersize: int | None) -> None:
     check_callable("fn", fn)
     check_count("chunksize", chunksize)
-    if buffersize is not None:
-        check_count("buffersize", buffersize)
+    if buffersize is None:
+        return
+    if not hasattr(buffersize, "__index__"):
+        raise TypeError(f"buffersize must be an integer or None, not {buffersize!r}")
+    if buffersize < 1:
+        raise ValueError(f"buffersize must be None or > 0, not {buffersize}")

@@ -6,7 +6,6 @@ Any thread appends to `entries`. Only the dispatcher takes from it.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -24,11 +23,11 @@ _INSIDE = object()  # a task's function, once that is in the same pickle as its 
 
 
 class Backlog:
-    def __init__(self, codec: Codec) -> None:
+    def __init__(self, codec: Codec, standard: bool) -> None:
         self.codec = codec
         self.entries: deque[Task[Any] | Stream] = deque()
         self.pace = Pace()
-        self.callbacks = Callbacks()
+        self.callbacks = Callbacks(standard)
 
     def take(self, most: int, takers: int) -> Batch | None:
         """A batch from the front, leaving a fair share for the other idle workers. None if it was all cancelled."""
@@ -47,45 +46,69 @@ class Backlog:
                 tasks.append(entry)
         return Calls(self, tasks) if tasks else None
 
-    def capture_ahead(self, most: int) -> int:
+    def capture_ahead(self, most: int) -> None:
         """Pickle the tasks that are next, so that later changes to their arguments do not reach them.
 
         The standard executor does so for a few more tasks than it has workers, until they fill a pipe. Pickling all
-        would cost a copy of the arguments for each. Returns how many are waiting, up to `most`.
+        would cost a copy of the arguments for each.
         """
         entries, passed = self.entries, []
         waiting = size = 0
         while entries and waiting < most and size <= _PIPE_BYTES:
             entry = entries.popleft()
-            for captured_bytes in entry.capture_ahead() if isinstance(entry, Stream) else self._capture(entry):
+            if isinstance(entry, Stream):
+                sizes = entry.capture_ahead()
+            elif (captured_bytes := self._capture(entry)) is not None:
+                sizes = iter((captured_bytes,))
+            else:
+                continue
+            passed.append(entry)
+            for captured_bytes in sizes:
                 waiting += 1
                 size += captured_bytes
                 if waiting == most or size > _PIPE_BYTES:
                     break
-            if isinstance(entry, Stream) or not entry.done():
-                passed.append(entry)
         entries.extendleft(reversed(passed))
-        return waiting
 
-    def _capture(self, task: Task[Any]) -> Iterator[int]:
+    def commit_ahead(self, most: int) -> None:
+        """Let the next tasks count as running, so that they cannot be cancelled, as the standard executor does."""
+        for entry in self._first(most):
+            if most <= 0:
+                break
+            if isinstance(entry, Stream):
+                most -= entry.commit(most)
+            else:
+                entry._committed = entry._committed or entry.claim()
+                most -= 1
+
+    def _first(self, most: int) -> list[Task[Any] | Stream]:
+        """By index, because an iterator fails if another thread appends."""
+        return [self.entries[index] for index in range(min(most, len(self.entries)))]
+
+    def waiting(self, most: int) -> int:
+        """How many tasks there are, if that is under `most`."""
+        return sum(entry.waiting() if isinstance(entry, Stream) else 1 for entry in self._first(most))
+
+    def _capture(self, task: Task[Any]) -> int | None:
+        """The size of its pickle, or None if it is out of the queue: cancelled, or not to be pickled."""
         function, arguments = task._function, task._arguments
         if task.done():
-            return
-        if type(arguments) is not Captured:
-            alone = self.codec.name(function) or is_stateless(function, self.codec.by_name)
-            if alone and not arguments[1] and SCALARS.issuperset(map(type, arguments[0])):
-                yield 0
-                return
-            arguments = self.codec.capture(arguments if alone else (function, arguments), not alone)
-            if arguments.failure is not None:
-                self.fail(task, arguments.failure.error)
-                return
-            _hold(task, arguments)
-        yield arguments.size()
+            return None
+        if type(arguments) is Captured:
+            return arguments.size()
+        alone = self.codec.name(function) or is_stateless(function, self.codec.by_name)
+        if alone and not arguments[1] and SCALARS.issuperset(map(type, arguments[0])):
+            return 0
+        captured = self.codec.capture(arguments if alone else (function, arguments), not alone)
+        if captured.failure is not None:
+            self.fail(task, captured.failure.error)
+            return None
+        _hold(task, captured)
+        return captured.size()
 
     def fail(self, task: Task[Any], error: BaseException) -> None:
-        if task.claim() and task.settle(None, error):
-            self.callbacks.run(task)
+        if task.claim():
+            self.callbacks.settle(task, None, error)
 
     def cancel_all(self) -> None:
         """Cancel what has never started. A task that is committed stays."""
@@ -93,7 +116,7 @@ class Backlog:
         for _ in range(len(self.entries)):
             entry = self.entries.popleft()
             if isinstance(entry, Stream):
-                if entry.reject(CancelledError(), spare_retries=True):
+                if entry.reject(CancelledError(), spare_committed=True):
                     staying.append(entry)
             elif not self.cancel(entry) and not entry.done():
                 staying.append(entry)
@@ -109,7 +132,7 @@ class Backlog:
         while self.entries:
             entry = self.entries.popleft()
             if isinstance(entry, Stream):
-                entry.reject(error, spare_retries=False)
+                entry.reject(error, spare_committed=False)
             else:
                 self.fail(entry, error)
 
@@ -149,9 +172,14 @@ class Calls(Batch):
         _hold(self._tasks[index], captured)
 
     def deliver(self, values: list[Any]) -> None:
+        callbacks = self._backlog.callbacks
         for task, value in zip(self._tasks, values):
-            if task.settle(None, value.error) if type(value) is Failure else task.settle(value, None):
-                self._backlog.callbacks.run(task)
+            if type(value) is Failure:
+                callbacks.settle(task, None, value.error)
+            elif task._done_callbacks:
+                callbacks.settle(task, value, None)
+            elif task.settle(value, None):  # the usual case, spared a call
+                callbacks.run(task)
         del self._tasks[: len(values)]
 
     def give_back(self, keep: int) -> None:

@@ -47,7 +47,7 @@ class Dispatcher(SeatManager[Worker]):
         super().__init__()
         self.size = size
         self._codec = Codec()
-        self.backlog = Backlog(self._codec)
+        self.backlog = Backlog(self._codec, options.standard)
         self._streams: set[weakref.ref[Stream]] = set()  # unlike a WeakSet, it can be copied while others add
         self._requests: deque[Callable[[], None]] = deque()
         self.refusal: Callable[[], BaseException] | None = None  # set once the pool takes no more work
@@ -58,7 +58,7 @@ class Dispatcher(SeatManager[Worker]):
         self._idle: list[Worker] = []
         self._held_back: list[Worker] = []
         self._numbers = count()
-        self._cancelling = self._terminated = self._leaving = False
+        self._cancelling = self._terminated = self._killing = self._leaving = False
         self._forks = context.get_start_method() == "fork"
         self._on_demand = options.standard and not self._forks
         self._lends = options.task_timeout is None and options.task_allowance == UNLIMITED
@@ -115,10 +115,12 @@ class Dispatcher(SeatManager[Worker]):
     def terminate(self, number: int) -> None:
         """Cancel what has not started. Tell the running tasks to stop with one of the worker's signals, or SIGKILL."""
         self._terminated = True
-        if number != signal.SIGKILL:
+        if number == signal.SIGKILL:
+            self._killing = True
+        else:
             self._requests.append(partial(self._stop_all, number))
         self.close(cancel=True)
-        if number == signal.SIGKILL and hasattr(self, "link"):
+        if self._killing and hasattr(self, "link"):  # at once, in case our thread is held up
             self.link.abort()
 
     def processes(self) -> dict[int, Any]:
@@ -162,9 +164,10 @@ class Dispatcher(SeatManager[Worker]):
         while idle and entries:
             self._dispatch()
         if entries:
-            waiting = self.backlog.capture_ahead(2 * self.size + 1)
+            self.backlog.capture_ahead(2 * self.size + 1)
+            self._commit_ahead()
             if self._on_demand and len(self.seats) < self.size:
-                self._grow(waiting + sum(seat.ready for seat in self.seats.values()))
+                self._grow(self.backlog.waiting(self.size) + sum(seat.ready for seat in self.seats.values()))
         if self._held_back and entries and (len(entries) > 1 or self._busy()):
             self._start_held_back()
         if closing and not entries:
@@ -182,6 +185,10 @@ class Dispatcher(SeatManager[Worker]):
         for event in happened:
             self.handle(*event)
         self.meet_deadlines()
+
+    def _commit_ahead(self) -> None:
+        if self._options.standard and not self._terminated:
+            self.backlog.commit_ahead(self.size + 1)
 
     def _busy(self) -> bool:
         return any(seat.batch is not None for seat in self.seats.values())
@@ -274,10 +281,11 @@ class Dispatcher(SeatManager[Worker]):
         if self.broken is not None:
             self.backlog.fail_all(self.broken)
         elif self._cancelling:
+            self._commit_ahead()
             self.backlog.cancel_all()
         if self._terminated:
             self.backlog.fail_all(self._stopped(_TERMINATED))
-            if not self.seats:
+            if self._killing or not self.seats:
                 self.link.abort()
         if self._terminated or self._leaving or self.backlog.entries or self._busy():
             return
@@ -438,6 +446,7 @@ class Dispatcher(SeatManager[Worker]):
     def release(self, forked: bool = False) -> None:
         if starter := vars(self).pop("_starter", None):
             starter.close()
+        self._options = self._options._replace(initializer=None, initargs=())  # a queue there holds semaphores
         super().release(forked)
 
     def disown(self) -> None:

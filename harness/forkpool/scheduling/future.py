@@ -44,7 +44,7 @@ class Task(Future[_T]):
     _waiters: list[Any]
     _done_callbacks: tuple[Callable[[Future[_T]], object], ...] = ()
     _deaths = 0  # of workers, while they ran it
-    _committed = False  # it has started once, or its pickle holds descriptors, so it can no longer be cancelled
+    _committed = False  # it counts as running also while it is in the backlog
     _time_limit: float | None = None
     _watch: Callable[[Task[_T]], None] | None = None  # while it is on the express lane
 

@@ -47,6 +47,7 @@ class Stream:
         self._wake = wake
         self._entries = entries
         self._taken = 0
+        self._committed = 0  # items before this index run even if the rest are cancelled
         self._returned: list[tuple[int, list[Any]]] = []  # a heap of slices that workers did not start
 
     @cached_property
@@ -84,10 +85,11 @@ class Stream:
         """For the dispatcher, which has just taken the stream off the backlog."""
         self.listed = False  # first, so that either the feeder sees this or we see its item
         if self.closed:
-            self.inbox.clear()
-            self._returned.clear()
-            return None
-        if self.bounded:
+            waiting = [each for each in self._take_all() if each.start < self._committed]
+            self._returned = [(each.start, each.values[: self._committed - each.start]) for each in waiting]
+            if not self._returned:
+                return None
+        elif self.bounded:
             self.paused = True  # first, so that either the consumer sees this or we see what it has consumed
             awaited = self._returned and self._returned[0][0] == self.consumed
             if self.delivered_bytes - self.consumed_bytes > WINDOW_BYTES and not awaited:
@@ -106,6 +108,20 @@ class Stream:
             self._relist(at_front=self.notify is None)  # an endless stream must take turns
         return taken or None
 
+    def waiting(self) -> int:
+        return len(self.inbox) + sum(len(items) for _, items in self._returned)
+
+    def commit(self, most: int) -> int:
+        """Commit up to `most` of the items that are next, and return how many that is."""
+        if self.closed or self.notify is not None:
+            return 0
+        left = most
+        for start, items in (*sorted(self._returned), (self._taken, self.inbox)):
+            if count := min(left, len(items)):
+                self._committed = max(self._committed, start + count)
+                left -= count
+        return most - left
+
     def capture_ahead(self) -> Iterator[int]:
         """Capture the items that are next, one for each step, and yield their sizes."""
         if self.closed:
@@ -122,19 +138,23 @@ class Stream:
         heappush(self._returned, (start, items))
         self._relist(at_front=True)
 
-    def reject(self, error: BaseException, spare_retries: bool) -> bool:
+    def reject(self, error: BaseException, spare_committed: bool) -> bool:
         """Fail the items that no worker holds. Returns whether any was spared, and so the stream stays listed."""
         self.listed = False
-        slices = [Slice(self, *returned) for returned in sorted(self._returned)]
-        self._returned = []
-        for waiting in (*slices, self._take_new(len(self.inbox))):
-            if spare_retries and waiting.start in self.deaths:  # a retry is always the first of its slice
-                self._returned.append((waiting.start, waiting.values[:1]))
-                waiting = Slice(self, waiting.start + 1, waiting.values[1:])
+        for waiting in self._take_all():
+            spared = max(self._committed - waiting.start, waiting.start in self.deaths)  # a retry leads its slice
+            if spare_committed and spared:
+                self._returned.append((waiting.start, waiting.values[:spared]))
+                waiting = Slice(self, waiting.start + spared, waiting.values[spared:])
             waiting.deliver([Failure(error)] * len(waiting))
         if self._returned:
             self.listed = True
         return bool(self._returned)
+
+    def _take_all(self) -> list[Slice]:
+        slices = [Slice(self, *returned) for returned in sorted(self._returned)]
+        self._returned = []
+        return [each for each in (*slices, self._take_new(len(self.inbox))) if each]
 
     def _take_new(self, count: int) -> Slice:
         self._taken += count

@@ -8,13 +8,17 @@ and locks, and at the end it joins threads and processes and flushes queues. Too
 from __future__ import annotations
 
 import atexit
+import os
 import sys
+from contextlib import suppress
 from multiprocessing import popen_fork, util
 from typing import Any
 
 from forkpool.supervision.child import Child, ChildMain, flush_output
 
 FORKS_RUN_EXIT_HOOKS = hasattr(popen_fork, "atexit")  # whether those of this Python's `multiprocessing` do
+
+_real_stdin: list[Any] = []
 
 
 def forget_exit_hooks() -> None:
@@ -24,10 +28,17 @@ def forget_exit_hooks() -> None:
 
 
 def detach_stdin() -> Any:
-    """Do `_bootstrap`'s dearest step ahead of many forks. Returns the empty stdin that `run_as` is to be given."""
-    util._close_stdin()  # type: ignore[attr-defined]
-    stdin, sys.stdin = sys.stdin, None
-    return stdin
+    """Spare many forks `_bootstrap`'s dearest step. Returns the empty stdin that `run_as` is to be given.
+
+    The real one is not closed, which would wait for ever if a thread of the owner was reading it at the fork.
+    """
+    if sys.stdin is None:
+        return None
+    _real_stdin.append(sys.stdin)
+    sys.stdin = None
+    with suppress(OSError):
+        return open(os.open(os.devnull, os.O_RDONLY), encoding="utf-8", closefd=False)
+    return None
 
 
 def run_as(process: Any, main: ChildMain, child: Child, stdin: Any = None) -> int:

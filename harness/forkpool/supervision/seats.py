@@ -53,8 +53,8 @@ class SeatManager(ABC, Generic[_S]):
         self._next_deadline = NEVER  # no later than the earliest seat's
 
     def start_keeper(self, start: KeeperStart) -> None:
+        _managers.add(self)  # until now a fork may take it over
         self.link = KeeperLink(start)
-        _managers.add(self)
 
     @abstractmethod
     def equip(self, seat: _S) -> list[int]:

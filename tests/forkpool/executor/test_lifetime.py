@@ -152,7 +152,7 @@ def test_accepted_tasks_finish_before_the_programs_exit_hooks(output, name, with
             pool = forkpool.{name}(1, multiprocessing.get_context("fork"))
             for _ in range(3):
                 pool.submit(time.sleep, 0.02).add_done_callback(results.append)
-            report = lambda: print(len(results))
+            report = lambda: print(len(results), flush=True)
             multiprocessing.util.Finalize(None, report, exitpriority=0) if {within_process} else atexit.register(report)
         multiprocessing.get_context("fork").Process(target=main).start() if {within_process} else main()
     """
@@ -213,7 +213,7 @@ def test_ctrl_c_lets_a_task_clean_up(script, processes, name, send):
 )
 def test_terminate_workers_lets_a_task_clean_up_but_not_stay(output, habit, lines):
     ending = f"""
-    running, queued = pool.submit(task, {habit!r}), pool.submit(int)
+    running, *_, queued = [pool.submit(task, {habit!r}) for _ in range(4)]
     os.read(wait, 1)
     pool.terminate_workers()
     error = running.exception(0)

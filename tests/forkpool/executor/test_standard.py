@@ -151,3 +151,82 @@ def test_it_refuses_what_the_standard_one_refuses():
         ProcessPoolExecutor(0)
     with pytest.raises(ValueError, match="use max_tasks"):
         ProcessPoolExecutor(1, FORK, max_tasks_per_child=1)
+
+
+def test_a_future_with_a_callback_is_finished_by_the_thread_that_runs_it(mailbox):
+    release, proceed, entered = mailbox(), threading.Event(), threading.Event()
+    with ProcessPoolExecutor(1, FORK, release.get) as executor:
+        first, second, plain = [executor.submit(abs, -number) for number in range(3)]
+        first.add_done_callback(lambda _: (entered.set(), proceed.wait()))
+        second.add_done_callback(id)
+        release.put()
+        entered.wait()
+        assert plain.result() == 2
+        done_before_its_callback_could_run = second.done()
+        proceed.set()
+    assert (done_before_its_callback_could_run, second.result()) == (False, 1)
+
+
+def test_one_that_has_not_started_may_be_used_by_a_fork(output):
+    source = """
+        import forkpool, multiprocessing
+        fork = multiprocessing.get_context("fork")
+        executor = forkpool.ProcessPoolExecutor(1, fork)
+        def use():
+            print(executor.submit(abs, -1).result())
+        child = fork.Process(target=use)
+        child.start()
+        child.join()
+        use()
+    """
+    assert output(source) == "1\n1\n"
+
+
+def test_it_starts_a_fresh_worker_for_each_large_task_without_waiting_for_the_first(output):
+    source = """
+        import forkpool, multiprocessing
+        def meet(barrier): barrier.wait()
+        if __name__ == "__main__":
+            context = multiprocessing.get_context("forkserver")
+            with forkpool.ProcessPoolExecutor(3, context, meet, (context.Barrier(3),)) as executor:
+                print(*executor.map(len, [bytearray(1 << 20)] * 3))
+    """
+    assert output(source).split() == [str(1 << 20)] * 3
+
+
+def test_it_starts_while_a_thread_reads_stdin(script):
+    owner = script("""
+        import forkpool, multiprocessing, os, sys, threading, time
+        reader = threading.Thread(target=sys.stdin.readline, daemon=True)
+        reader.start()
+        while "read" not in open(f"/proc/self/task/{reader.native_id}/wchan").read() and time.process_time() < 1:
+            pass
+        with forkpool.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+            print(executor.submit(abs, -1).result(60), flush=True)
+        os._exit(0)
+    """)
+    assert owner.stdout.readline() == "1\n"
+
+
+@pytest.mark.parametrize("through", ["submit", "map"])
+def test_one_more_task_than_it_has_workers_is_past_cancelling(mailbox, through):
+    release, ran = mailbox(), mailbox()
+    with ProcessPoolExecutor(2, FORK, release.get) as executor:
+        if through == "map":
+            executor.map(ran.put, range(9))
+        else:
+            for number in range(9):
+                executor.submit(ran.put, number)
+        executor.shutdown(wait=False, cancel_futures=True)
+        turned = threading.Event()
+        executor._dispatcher.request(lambda: executor._dispatcher.request(turned.set))
+        turned.wait()
+        release.put(0, 0)
+    assert sorted(ran.rest()) == [0, 1, 2]
+
+
+def test_the_tasks_just_after_one_that_ended_a_map_still_run(mailbox):
+    ran = mailbox()
+    with ProcessPoolExecutor(1, FORK) as executor, pytest.raises(ZeroDivisionError):
+        next(executor.map(lambda number: ran.put(number) or 1 / number, range(3)))
+    assert ran.rest() == [0, 1, 2]

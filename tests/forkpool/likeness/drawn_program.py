@@ -25,7 +25,7 @@ given = None
 
 
 def say(*words):
-    sys.stdout.write(" ".join(map(str, words)) + "\n")  # one write, so that lines never mix
+    os.write(1, (" ".join(map(str, words)) + "\n").encode())  # one write, so that lines never mix
 
 
 Point = collections.namedtuple("Point", "x y")
@@ -126,7 +126,7 @@ def look_around(_):
 
 
 def print_it(value):
-    say("printed", describe(value))
+    sys.stdout.write(f"printed {describe(value)}\n")
 
 
 def leave_work(value):

@@ -6,6 +6,7 @@ FORKPOOL_EXAMPLES sets how many are drawn for each start method, and FORKPOOL_SE
 import os
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -83,7 +84,7 @@ def observe(package, program):
     command = [sys.executable, SCRIPT, package, repr(program)]
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"}
     done = subprocess.run(command, input="unread", env=environment, capture_output=True, text=True, timeout=120)
-    return done.returncode, sorted(done.stdout.splitlines()), done.stderr
+    return done.returncode, Counter(done.stdout.splitlines()), done.stderr
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
@@ -100,6 +101,7 @@ def test_both_executors_observe_the_same(method, program):
     program = {**program, "method": method}
     status, lines, errors = observe("concurrent.futures", program)
     assert status == 0, errors
-    ours = observe("forkpool", program)
-    assert ours[:2] == (status, lines), ours[2]
-    assert errors or not ours[2]
+    our_status, our_lines, our_errors = observe("forkpool", program)
+    missing, extra = list(lines - our_lines), list(our_lines - lines)
+    assert not (our_status or missing or extra), f"{missing=}\n{extra=}\n{our_errors}"
+    assert errors or not our_errors
