@@ -20,6 +20,7 @@ from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Summary
+from forkcheck.modes import export as exporting
 from forkcheck.modes import replay as replaying
 from forkcheck.modes import watch as watching
 from forkcheck.modes.search import search
@@ -76,6 +77,11 @@ def experiment(name: PathLike | None = None, *, progress: Progress | None = None
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
     """Turn a finding's replay file into a regression file, and return its path."""
     return keeping.keep(Path(finding), Path(to) if to else None)
+
+
+def export(finding: PathLike, *, to: PathLike | None = None, python: str | None = None) -> exporting.Exported:
+    """Write a script that shows a finding without forkcheck, and run it to see that it does."""
+    return exporting.export(Path(finding), Path(to) if to else None, _settings(python=python))
 
 
 def accept(folder: PathLike, *, baseline: PathLike | None = None) -> keeping.Changes:

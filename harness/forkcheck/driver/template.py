@@ -85,6 +85,7 @@ def _description(pool: str, adapter: type[Adapter]) -> dict[str, Any]:
         "contract": adapter.contract,
         "options": adapter.options,
         "conflicts": adapter.conflicts,
+        "is_factory": adapter.__module__ == "forkcheck.driver.factory",
     }
 
 

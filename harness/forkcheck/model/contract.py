@@ -83,6 +83,8 @@ class Subject(Data):
     conflicts: list[list[str]] = []
     offers: list[Use] = []
     sampled: bool = False
+    is_factory: bool = False
+    """Whether it is a callable that makes a pool, and no adapter."""
 
     @property
     def title(self) -> str:

@@ -1,6 +1,8 @@
 """`replay`: a saved plan, on its own pool or on another."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
@@ -19,6 +21,8 @@ from forkcheck.report.progress import Outcome, Progress
 from forkcheck.search.probe import probe, target_of
 from forkcheck.search.sources import Replayed
 from forkcheck.session import Session
+from forkcheck.supervisor.protocol import Order, TargetSpec, latest_end
+from forkcheck.triage.failure import Failure
 
 _SPARE_FACTOR = 3
 """Runs that prove nothing are made up for, up to so many times the number."""
@@ -27,8 +31,7 @@ _SPARE_FACTOR = 3
 def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     """With no number of runs given, it stops at the first failure, and passes only when a miss would be unlikely."""
     saved = codec.read_json(path, Replay)
-    runs = given.runs or (1 if saved.plan.program and not saved.replays.tried else saved.replays.runs_to_be_sure)
-    config = _config(saved, given)
+    runs, config = _runs(saved, given), _config(saved, given)
     with Session("replay", config, progress, spare=path) as session:
         campaign = _open(session, config, path, saved)
         source = Replayed(campaign, saved.plan, saved.invariant, None if given.runs else runs)
@@ -45,6 +48,23 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
         return session.finish([])
 
 
+@contextmanager
+def failing_run(path: Path, given: Settings) -> Iterator[tuple[Failure | None, TargetSpec]]:
+    """A run of the plan that breaks its invariant again, if one does. No report is written."""
+    saved = codec.read_json(path, Replay)
+    config = _config(saved, given)
+    with Session("replay", config, Progress()) as session:
+        campaign, supervisor = _start(session, config, path, saved), session.supervisors[0]
+        orders = (Order(saved.plan, campaign.contract, latest_end(saved.plan)) for _ in range(_runs(saved, given)))
+        failing = (result for result in map(supervisor.run, orders) if saved.invariant in result.breaches)
+        result = next(failing, None)
+        yield Failure(campaign, saved.plan, saved.invariant, result) if result else None, supervisor.target
+
+
+def _runs(saved: Replay, given: Settings) -> int:
+    return given.runs or (1 if saved.plan.program and not saved.replays.tried else saved.replays.runs_to_be_sure)
+
+
 def _config(saved: Replay, given: Settings) -> Config:
     """A regression fails whatever the baseline says, and its report must not replace that of the search."""
     project = replace(project_settings(given.profile), baseline=None, shard=None, out=None)
@@ -52,6 +72,12 @@ def _config(saved: Replay, given: Settings) -> Config:
 
 
 def _open(session: Session, config: Config, path: Path, saved: Replay) -> Campaign:
+    campaign = _start(session, config, path, saved)
+    session.open(campaign.subject)
+    return campaign
+
+
+def _start(session: Session, config: Config, path: Path, saved: Replay) -> Campaign:
     plan, pool, root = saved.plan, config.given.pool or saved.pool, project_root(path.parent)
     if (pool == COMMAND) != (plan.program is not None):
         raise UsageError("the plan of a watched program cannot run on a pool, nor a pool's plan on a program")
@@ -64,5 +90,4 @@ def _open(session: Session, config: Config, path: Path, saved: Replay) -> Campai
         probe(session.supervisors[0], campaign.contract, plan.workers, plan.options)
     if lacking := features.of(plan).intersection(get_args(Use)).difference(subject.offers):
         raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
-    session.open(subject)
     return campaign

@@ -26,7 +26,7 @@ def render(summary: Summary, folder: Path) -> str:
     parts.append(table([("invariant", "verdict", "passed", "failed", "exercised"), *_invariants(summary)]))
     for finding in summary.findings[:_MOST_FINDINGS]:
         parts += [f"### {finding.invariant}: {escape(finding.breach.kind)}"]
-        parts += [_fenced(text.render_finding(summary, finding))]
+        parts += [fenced(text.render_finding(summary, finding))]
     if left_out := summary.findings[_MOST_FINDINGS:]:
         parts.append(f"index.html has {len(left_out)} more.")
     parts.append(_list(f"{label}: {note}" for label, note in text.notes(summary).items()))
@@ -54,6 +54,6 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
 
 
-def _fenced(words: str) -> str:
+def fenced(words: str, language: str = "text") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", words))])
-    return f"{fence}text\n{text.printable(words)}\n{fence}"
+    return f"{fence}{language}\n{text.printable(words)}\n{fence}"

@@ -1,0 +1,1 @@
+"""Turns a failing run into a script that needs only the pool's library."""

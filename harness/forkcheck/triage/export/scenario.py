@@ -1,0 +1,153 @@
+"""The calls of a script, in the order of its plan. They follow `driver.owner`."""
+
+from forkcheck.model.history import Called, Refused, Returned
+from forkcheck.model.plan import Cancel, Collect, Exit, Flow, Meet, Open, Pause, Resize, Settle, Shutdown, Submit
+from forkcheck.triage.export import tasks
+from forkcheck.triage.export.checks import Check
+from forkcheck.triage.export.faults import Faults
+from forkcheck.triage.export.pools import spelling_of
+from forkcheck.triage.export.source import Evidence, Lines, Unexportable, block, call, sleep, when
+
+_SETTLE_MS = 300
+_CALLBACKS = {"quick": [], "slow": sleep(5), "raises": ['raise RuntimeError("the callback fails on purpose")']}
+
+
+class Scenario:
+    def __init__(self, evidence: Evidence, check: Check, turn: int) -> None:
+        self._evidence, self._check = evidence, check
+        plan = self._plan = evidence.plan
+        self._may_restart = bool(evidence.history.contract.retries_under(plan.options) or check.at_task_start)
+        self._pool = spelling_of(evidence)
+        self._faults = Faults(evidence, turn, may_restart=self._may_restart)
+        self.hook = self._faults.hook
+        self.functions = list(self._faults.functions)
+        main = self._main()
+        self.functions += [*([self._meet()] if Meet() in plan.steps else []), *main]
+
+    def _main(self) -> list[Lines]:
+        plan, check, last = self._plan, self._check, len(self._plan.steps) - 1
+        setup = [f"signal.signal(signal.{name}, lambda *_: None)" for name in plan.handlers]
+        life = [*self.hook, "futures, results = {}, {}" if check.before_exit else "futures = {}"]
+        life += [line for position in range(last) for line in self._guarded(position)]
+        ending = [*check.before_exit, *self._guarded(last)]
+        if plan.lives == 1:
+            return [
+                block(
+                    "def scenario()",
+                    ["global pool  # It is still there at the interpreter's exit.", *setup, *life, *ending],
+                )
+            ]
+        forget = (
+            block('for each in note("any").parent.glob("*.note")', ["each.unlink()"])
+            if plan.faults or self._may_restart
+            else []
+        )
+        loop = [*forget, "life()", "gc.collect()", *sleep(_SETTLE_MS), "held.append(holdings())"]
+        lives = ["held = []", *block(f"for _ in range({plan.lives})", loop), *check.after_lives]
+        return [block("def life()", life), block("def scenario()", [*setup, *lives, *ending])]
+
+    def _guarded(self, position: int) -> Lines:
+        """The step with its faults and its check. A call that raised in the run does not end the script."""
+        check = self._check if position == self._evidence.step else Check([])
+        lines = self._step(position)
+        if check.on_error or self._raised(position):
+            handling = ["traceback.print_exc()", *check.on_error, *(["return"] if position == 0 else [])]
+            lines = [*block("try", lines), *block("except Exception", handling)]
+        faults_before, faults_after = (self._faults.at_call(event, position) for event in ("call", "return"))
+        return [*check.before_step, *faults_before, *lines, *faults_after, *check.after_step]
+
+    def _raised(self, position: int) -> bool:
+        step = None
+        for event in self._evidence.history.events:
+            step = event.step if isinstance(event, Called) else step
+            if step == position and isinstance(event, Refused | Returned) and event.error:
+                return True
+        return False
+
+    def _step(self, position: int) -> Lines:
+        match step := self._plan.steps[position]:
+            case Open():
+                return self._open()
+            case Submit() if not isinstance(step, Flow):
+                return self._submit(step, position)
+            case Collect():
+                return self._collect(step.how)
+            case Meet():
+                is_checked = position == self._evidence.step and self._evidence.invariant in ("parallel", "recovers")
+                return [] if is_checked else [*self._collect(), f"outcome(meet, pool, {self._plan.size_at(position)})"]
+            case Cancel():
+                newest = f"for future in list(futures.values())[::-{step.stride}]"
+                return block(newest, [self._pool.of("stop" if step.running else "cancel")])
+            case Shutdown():
+                abandon = ["futures.clear()"] if step.mode == "kill" else []
+                return [*self._pool.of(f"shutdown-{step.mode}").splitlines(), *abandon]
+            case Resize():
+                return [self._pool.of("resize", workers=step.workers)]
+            case Pause() | Settle():
+                return sleep(step.duration_ms if isinstance(step, Pause) else _SETTLE_MS)
+            case Exit():
+                return ['raise RuntimeError("the owner fails on purpose")'] if step.how == "exception" else []
+        raise Unexportable(f"a script has no way to write the call {step.name}")
+
+    def _open(self) -> Lines:
+        plan, options = self._plan, {name: repr(value) for name, value in self._plan.options.items()}
+        if plan.initializer != "none":
+            body = [*self._check.in_initializer, *tasks.INITIALIZERS.get(plan.initializer, [])]
+            self.functions.append(block("def initializer()", body))
+            options["initializer"] = "initializer"
+        return self._pool.opening(plan.workers, options)
+
+    def _meet(self) -> Lines:
+        submit = self._pool.of("submit", task="take_a_second", argument="None", timeout=None, callbacks="")
+        body = [f"futures = [{submit} for _ in range(size)]"]
+        return block(
+            "def meet(pool, size)", [*body, f"return [future.{self._pool.of('result')}() for future in futures]"]
+        )
+
+    def _submit(self, batch: Submit, position: int) -> Lines:
+        first = self._plan.first_tasks[position]
+        name = "task" if len(self._plan.batches) == 1 else f"task_{first}"
+
+        def extras(event: str) -> Lines:
+            return [
+                *(self._check.at_task_start if event == "task-start" else []),
+                *self._faults.at_task(event, position),
+            ]
+
+        self.functions.append(tasks.function_of(name, batch, first, extras, may_restart=self._may_restart))
+        numbers, argument = call("range", first or None, first + batch.count), tasks.argument_of(batch, first)
+        if batch.via != "submit":
+            return self._map(batch, name, numbers, argument)
+        callback = None if batch.callback == "none" else f"{batch.callback}_callback"
+        if callback and (function := block(f"def {callback}(_)", _CALLBACKS[batch.callback])) not in self.functions:
+            self.functions.append(function)
+        use, timeout = ("submit", None) if batch.timeout_ms is None else ("task-timeout", batch.timeout_ms / 1000)
+        callbacks = f", callback={callback}, error_callback={callback}" if callback else ""
+        submit = self._pool.of(use, task=name, argument=argument, timeout=timeout, callbacks=callbacks)
+        body = [f"futures[number] = {submit}"]
+        if callback and "callback" in self._pool.forms:
+            body.append(self._pool.of("callback", future="futures[number]", callback=callback))
+        body += sleep(batch.gap_ms)
+        if batch.threads > 1:
+            return [*block("def submit(number)", body), f"from_threads({batch.threads}, {numbers}, submit)"]
+        return block(f"for number in {numbers}", body)
+
+    def _map(self, batch: Submit, name: str, numbers: str, argument: str) -> Lines:
+        arguments = numbers if argument == "number" else f"[{argument} for number in {numbers}]"
+        chunk, via = f", chunksize={batch.chunk}" if batch.chunk else "", batch.via.replace("-", "_")
+        mapped = self._pool.of(batch.via, via=via, task=name, arguments=arguments, chunk=chunk, size=batch.chunk)
+        taken = f"outcome(lambda: {'sorted' if batch.via == 'imap-unordered' else 'list'}({mapped}))"
+        if not self._check.before_exit:
+            return [taken]
+        keep = f"results.update(itertools.zip_longest({numbers}, values))"
+        return [f"values = {taken}", *when(["isinstance(values, list)"], [keep])]
+
+    def _collect(self, how: str = "result") -> Lines:
+        waiting = {
+            "wait": "concurrent.futures.wait(futures.values())",
+            "as-completed": "list(concurrent.futures.as_completed(futures.values()))",
+        }
+        take = f"outcome(future.{self._pool.of('result')})"
+        body = [f"{take[:-1]}, 0.001)"] if how == "result-timeout" else []
+        body.append(f"results[number] = {take}" if self._check.before_exit else take)
+        return [*([waiting[how]] if how in waiting else []), *block("for number, future in futures.items()", body)]
