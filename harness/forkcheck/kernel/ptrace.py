@@ -18,7 +18,7 @@ SYSCALL_STOP = 0x85
 WAIT_ALL = 0x40000000
 
 _CONT, _SYSCALL, _GETEVENTMSG, _GETREGSET, _SETREGSET = 7, 24, 0x4201, 0x4204, 0x4205
-_SEIZE, _INTERRUPT, _LISTEN, _GET_SYSCALL_INFO = 0x4206, 0x4207, 0x4208, 0x420E
+_DETACH, _SEIZE, _INTERRUPT, _LISTEN, _GET_SYSCALL_INFO = 17, 0x4206, 0x4207, 0x4208, 0x420E
 _TRACESYSGOOD, _EXITKILL = 1, 1 << 20
 _TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER)
 _NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
@@ -56,6 +56,10 @@ def seize(pid: int) -> None:
 
 def resume(tid: int, signal: int = 0, *, stepping: bool = False) -> None:
     _succeeded(_libc.ptrace(_SYSCALL if stepping else _CONT, tid, 0, signal))
+
+
+def detach(tid: int, signal: int = 0) -> None:
+    _succeeded(_libc.ptrace(_DETACH, tid, 0, signal))
 
 
 def listen(tid: int) -> None:

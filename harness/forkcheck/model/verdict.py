@@ -83,6 +83,8 @@ class Result(Data):
     """The step at which the run stood still for good."""
     landings: dict[int, Frame] = {}
     """For each fault, where in the pool's code it fired."""
+    paused: dict[int, str] = {}
+    """The pids and roles of the processes that were left alive."""
     host_limit: str = ""
     """The limit that a failure was put down to."""
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -49,13 +50,14 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
 
 
 @contextmanager
-def failing_run(path: Path, given: Settings) -> Iterator[tuple[Failure | None, TargetSpec]]:
-    """A run of the plan that breaks its invariant again, if one does. No report is written."""
+def failing_run(path: Path, given: Settings, *, pause: bool = False) -> Iterator[tuple[Failure | None, TargetSpec]]:
+    """A run of the plan that breaks its invariant again, if one does. With `pause`, it lives as long as the block."""
     saved = codec.read_json(path, Replay)
     config = _config(saved, given)
     with Session("replay", config, Progress()) as session:
         campaign, supervisor = _start(session, config, path, saved), session.supervisors[0]
-        orders = (Order(saved.plan, campaign.contract, latest_end(saved.plan)) for _ in range(_runs(saved, given)))
+        order = partial(Order, saved.plan, campaign.contract, pause=saved.invariant if pause else None)
+        orders = (order(latest_end(saved.plan)) for _ in range(_runs(saved, given)))
         failing = (result for result in map(supervisor.run, orders) if saved.invariant in result.breaches)
         result = next(failing, None)
         yield Failure(campaign, saved.plan, saved.invariant, result) if result else None, supervisor.target

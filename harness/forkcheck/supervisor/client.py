@@ -1,5 +1,6 @@
 """A handle on a supervisor process."""
 
+import os
 import select
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from forkcheck.kernel import linux
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
@@ -47,6 +49,8 @@ class Supervisor:
         )
         self.target = target
         self._dismissed = False
+        self._untraced: list[int] = []
+        """Pidfds of a paused run, which the kernel would not end if the supervisor were killed."""
         self._subject: Subject | None = None
         self._send(replace(target, scratch=self._scratch.name))
 
@@ -71,6 +75,9 @@ class Supervisor:
         self._send(order)
         result = self._receive().result
         assert result
+        for pid in result.paused:
+            with suppress(ProcessLookupError):
+                self._untraced.append(linux.pidfd_open(pid))
         return result
 
     def stop_program(self) -> None:
@@ -91,6 +98,10 @@ class Supervisor:
         self.dismiss()
         self._process.stdout.close()
         self._process.wait()
+        for pidfd in self._untraced:
+            with suppress(ProcessLookupError):
+                linux.signal_process(pidfd, signal.SIGKILL)
+            os.close(pidfd)
         remove_recorded_segments(self._scratch.name)
         self._scratch.cleanup()
 

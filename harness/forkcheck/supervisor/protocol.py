@@ -5,7 +5,7 @@ import time
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.plan import Plan
-from forkcheck.model.verdict import Result
+from forkcheck.model.verdict import Invariant, Result
 
 LONGEST_RUN_SECONDS = 3600
 
@@ -27,7 +27,8 @@ class Order(Value, frozen=True):
 
     `deadline` is on the monotonic clock. `hasty` cuts the patience with a stalled run to a tenth. `record` puts
     every fault point into the history, and `gauge_ms` the resources in use at that interval.
-    A run that is still making progress after `share_seconds` is given up.
+    A run that is still making progress after `share_seconds` is given up. One that breaks the invariant in `pause` is
+    left alive until the supervisor is dismissed.
     """
 
     plan: Plan
@@ -38,6 +39,7 @@ class Order(Value, frozen=True):
     keep: bool = False
     gauge_ms: int = 0
     share_seconds: float | None = None
+    pause: Invariant | None = None
 
 
 class Reply(Data):

@@ -3,6 +3,7 @@
 import math
 import signal
 import time
+from collections.abc import Callable
 from contextlib import closing
 from itertools import count
 from typing import Literal
@@ -11,9 +12,11 @@ from forkcheck.kernel import procfs
 from forkcheck.model import history as events
 from forkcheck.model.history import NOBODY, Cut, Event, History
 from forkcheck.model.plan import Shutdown
+from forkcheck.model.verdict import Result
 from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.gates import Calm, Meetings
 from forkcheck.supervisor.gauges import Gauges
+from forkcheck.supervisor.pause import Pause
 from forkcheck.supervisor.points import Recorder, passage_of
 from forkcheck.supervisor.protocol import Order
 from forkcheck.supervisor.run_state import RunState
@@ -46,21 +49,27 @@ class Run:
         self._gauges = Gauges(state, order.gauge_ms) if order.gauge_ms else None
         self._attempts = order.contract.retries_under(order.plan.options) + 3
 
-    def perform(self) -> History:
+    def perform(self, hand_over: Callable[[Result], None]) -> History:
         state = self._state
+        pause = self._order.pause and Pause(state, self._order.pause, self._complete, hand_over)
         state.tracer.observer = self
         try:
             self._target.start(state, self, None if self._recorder else self._injector.anchors)
             while not state.over and (state.present or not state.tree.nodes):
                 self._turn()
+                if pause:
+                    pause.advance()
                 self._target.still_wanted()
             state.history.end = state.now
             if not state.history.first(events.Stall):
                 state.history.output = state.output.text()
         finally:
             self._clean_up()
-        state.history.events.sort(key=lambda event: event.at)
+        self._complete(state.history)
         return state.history
+
+    def _complete(self, history: History) -> None:
+        history.events.sort(key=lambda event: event.at)
 
     def _turn(self) -> None:
         state = self._state

@@ -13,6 +13,7 @@ from types import FrameType
 from forkcheck.invariants import judge
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.verdict import Result
 from forkcheck.supervisor import host_limits
 from forkcheck.supervisor.guard import go_on_under_guard
 from forkcheck.supervisor.protocol import Order, Reply, TargetSpec
@@ -43,6 +44,10 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
         if hang_up.poll(0):
             raise SystemExit
 
+    def hand_over(paused: Result) -> None:
+        _reply(Reply(result=paused))
+        hang_up.poll()
+
     if not (first_line := orders.readline()):
         return
     spec = codec.decode(first_line, TargetSpec)
@@ -61,7 +66,7 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
     gc.freeze()
     for line in orders:
         order = codec.decode(line, Order)
-        history = Run(tracker, target, order).perform()
+        history = Run(tracker, target, order).perform(hand_over)
         result = judge(history)
         host_limits.excuse(result, history)
         result.hasty = order.hasty

@@ -14,6 +14,7 @@ Kernel behaviour that this relies on:
 import os
 import signal
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from forkcheck.driver.journal import MARKER
@@ -24,6 +25,7 @@ from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 _FORKS = (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE)
 _KILLS = ("kill", "pidfd_send_signal", "rt_sigqueueinfo")
+_LEAVING_SECONDS = 2
 _FEW = 32
 """Among more processes than this, a birth has only those looked at that the run is known to have sent a signal."""
 
@@ -43,6 +45,7 @@ class Tracer(Tracker):
         super().__init__()
         self._unannounced: set[int] = set()
         self._interruptions = Interruptions(self.timers)
+        self._leaving: set[Process] = set()
         self._signalled: set[int] = set()
         """Pids, and 0 for a group or a process that is not known."""
 
@@ -125,6 +128,25 @@ class Tracer(Tracker):
             thread.held = False
             self._resume(thread)
 
+    def let_go(self, processes: Collection[Process]) -> None:
+        """Only a thread at a stop can be let go. One that waits for a vfork's child may never come to one."""
+        self._leaving.update(processes)
+        deadline = time.monotonic() + _LEAVING_SECONDS
+        while (threads := [each for each in self.threads.values() if each.process in self._leaving]) and (
+            time.monotonic() < deadline
+        ):
+            for thread in threads:
+                ptrace.interrupt(thread.tid)
+                self.release(thread)
+            self.poll(0.01)
+
+    def _detach(self, thread: Thread, deliver: int = 0) -> None:
+        ptrace.detach(thread.tid, deliver)
+        self._interruptions.forget(thread.tid)
+        self._drop(thread.tid)
+        if not thread.process.tids:
+            self.processes.pop(thread.process.pid, None)
+
     def _stopped(self, tid: int, signal_number: int, event: int) -> None:
         thread = self._executing(tid) if event == ptrace.EVENT_EXEC else self.threads.get(tid)
         if thread is None:
@@ -138,7 +160,10 @@ class Tracer(Tracker):
             self._forked(thread)
         elif event == ptrace.EVENT_STOP and signal_number != signal.SIGTRAP:
             self._interruptions.at_job_stop(tid)
-            ptrace.listen(tid)
+            if thread.process in self._leaving:
+                self._detach(thread)
+            else:
+                ptrace.listen(tid)
             return
         elif event == ptrace.EVENT_EXEC:
             if observer:
@@ -160,6 +185,9 @@ class Tracer(Tracker):
             self._resume(thread, deliver)
 
     def _resume(self, thread: Thread, deliver: int = 0) -> None:
+        if thread.process in self._leaving:
+            self._detach(thread, deliver)
+            return
         is_wanted = thread.forced_result is not None or self._interruptions.steps(thread.tid)
         ptrace.resume(thread.tid, deliver, stepping=is_wanted or bool(self.observer and self.observer.steps(thread)))
 

@@ -3,6 +3,7 @@
 import os
 import signal
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -117,6 +118,10 @@ class Tracker(ABC):
 
     @abstractmethod
     def signal_thread(self, thread: Thread, signal_number: int) -> None: ...
+
+    def let_go(self, processes: Collection[Process]) -> None:
+        """Stop tracing them, so that a debugger can."""
+        return
 
     def pronounce_dead(self, process: Process) -> None:
         if not process.dead:

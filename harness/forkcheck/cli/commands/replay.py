@@ -15,10 +15,15 @@ def command(
     times: Annotated[
         int | None, Option(min=1, metavar="N", help="How many runs. [default: until it fails, or surely will not]")
     ] = None,
+    pause: Annotated[bool, Option("--pause", help="Leave the failed run alive for py-spy or gdb.")] = False,
     contract: ContractLines = None,
     out: Out = None,
 ) -> None:
     """Run the plan of a finding again."""
     from forkcheck.cli.display import conclude
 
+    if pause:
+        from forkcheck.cli.pause import pause_at_failure
+
+        pause_at_failure(file, runs=times, pool=pool, python=python, contract=table_of(contract))
     conclude(forkcheck.replay, file, times=times, pool=pool, python=python, contract=table_of(contract), out=out)
