@@ -18,7 +18,7 @@ from forkcheck.supervisor.points import passage_of
 from forkcheck.supervisor.sampler import Sampler
 from forkcheck.supervisor.tracer import Tracer
 from forkcheck.supervisor.tracking import Process
-from forkcheck.targets.launch import launch
+from forkcheck.targets.command.launch import launch
 
 
 class Rig:
@@ -27,7 +27,7 @@ class Rig:
     def __init__(self, mode):
         self.mode = mode
         self.tracer = Sampler() if mode == "sampled" else Tracer()
-        self.plan = SimpleNamespace(program=mode != "pool", steps=[])
+        self.plan = SimpleNamespace(runs_users_code=mode != "pool")
         self.journal = Journal()
         self.now = 0
         self.lives, self.calls = [], Counter()

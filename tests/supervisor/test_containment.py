@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -165,18 +166,35 @@ def test_temporary_files_and_shared_memory_go_with_the_run(lab):
 
 def test_shared_memory_goes_with_a_killed_supervisor(lab):
     name = f"/dev/shm/{lab.mark}"
-    cli = lab.start("watch", "--", "sh", "-c", f"exec sleep 100 > {name}")
+    holding = f"    if os.path.exists('go'):\n        with open({name!r}, 'w'):\n            time.sleep(100)\n"
+    (lab.folder / "go").touch()
+    cli = lab.start("run", "small.toml", "--runs", 1, "--jobs", 1, "--contract", "patience=100s", pool=holding)
     until(lambda: any(path.read_text() for path in lab.temporary.glob("*/.segments")))
     psutil.Process(cli.pid).children()[0].kill()
     assert (cli.wait(120), os.path.exists(name)) == (3, False)
 
 
-@pytest.mark.parametrize(("orphan", "is_kept"), [("", True), ("sleep 100 &", False)])
-def test_a_watched_program_keeps_its_shared_memory_unless_it_is_cut_short(lab, orphan, is_kept):
+@pytest.mark.parametrize("orphan", ["", "sleep 100 &"])
+def test_a_watched_program_keeps_its_shared_memory(lab, orphan):
     name = Path("/dev/shm", lab.mark)
     lab.start("watch", "--contract", "orphan_grace=50ms", "--", "sh", "-c", f"exec > {name}; {orphan}").wait(120)
-    assert name.exists() == is_kept
-    name.unlink(missing_ok=True)
+    assert name.exists()
+    name.unlink()
+
+
+def test_shared_memory_that_a_pool_only_reads_is_not_removed(lab):
+    name = Path("/dev/shm", lab.mark)
+    reading = (
+        "    open('waiting', 'w').close()\n"
+        f"    while not os.path.exists({str(name)!r}):\n        time.sleep(0.01)\n"
+        f"    os.open({str(name)!r}, os.O_RDONLY)\n"
+    )
+    cli = lab.start("run", "small.toml", "--runs", 1, "--jobs", 1, "--contract", "patience=100s", pool=reading)
+    until((lab.folder / "waiting").exists)
+    name.touch()
+    cli.wait(120)
+    assert name.exists()
+    name.unlink()
 
 
 def test_an_endless_import_does_not_outlast_the_time(lab, monkeypatch):
@@ -203,7 +221,7 @@ def test_a_pool_that_polls_for_ever_is_hung(lab):
     polling = "    for _ in range(10**5 * os.path.exists('out')):\n        time.sleep(0.01)\n"
     assert lab.run("small.toml", "--runs", 1, "--contract", "patience=0.3s", pool=polling) == 1
     assert "nothing has happened" in lab.output
-    assert "pool.py in make" in lab.output
+    assert re.search(r"pool.py:\d+ in make", lab.output)
 
 
 def test_suspending_the_harness_is_no_hang(lab):

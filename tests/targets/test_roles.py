@@ -145,7 +145,8 @@ def test_a_programs_errands_neither_count_nor_hide_its_workers(watch, method, wo
 def test_a_pool_under_a_wrapper_is_no_pass(watch):
     wrapped = ("--", "sh", "-c", f"{sys.executable} program.py fork 3; true")
     status, said = watch(*wrapped)
-    assert (status, "under a wrapper" in said) == (3, True)
+    assert (status, "--workers-match" in said) == (3, True)
+    assert watch("--workers-match", "program.py", *wrapped)[0] == 1
     assert watch("--helpers", 1, *wrapped)[0] == 1
 
 
@@ -156,7 +157,7 @@ def test_errands_do_not_count_under_a_wrapper_either(watch):
 def test_a_program_that_gives_up_does_not_recover(watch):
     script = ("--fault", "worker-crash", "--", "sh", "-c", "sleep 300 || exit 4")
     status, said = watch(*script)
-    assert (status, "program exits with status 4" in said) == (0, True)
+    assert (status, "exited with 4 after a fault" in said) == (0, True)
     assert "FAIL recovers" in watch("--contract", "worker_death=fails-task", *script)[1]
 
 

@@ -11,7 +11,6 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "watch"
 DAEMON = [sys.executable, EXAMPLES / "daemon.py"]
-SAY = 'say() { echo "$@" >> "$FORKCHECK_EVENTS"; }; '
 needs_php = pytest.mark.skipif(not shutil.which("php"), reason="PHP is not installed")
 
 
@@ -46,38 +45,6 @@ def test_xargs_keeps_its_input_and_output_and_its_workers_may_have_children(watc
     meet = "touch $0.here; until [ -e 1.here -a -e 2.here -a -e 3.here ]; do sleep 0.01; done; echo $0 | cat | cat"
     done = watch("--max-workers", limit, "--", "xargs", "-P3", "-n1", "sh", "-c", meet, input="1 2 3 4 5")
     assert (done.returncode, sorted(done.stdout.split())) == (status, list("12345"))
-
-
-def test_the_exit_status_is_ours(watch):
-    assert watch("--", "sh", "-c", "sleep 0; sleep 0; exit 9").returncode == 0
-    assert watch("--", "true").returncode == 3
-
-
-def test_lost_and_repeated_ids_are_listed(watch):
-    script = (
-        SAY + "for id in a b c; do say produced $id; done; for id in a b b; do (say started $id; say done $id); done"
-    )
-    finding = watch("--", "sh", "-c", script).findings["exactly-once"]
-    assert finding["breach"]["details"] == ["lost: c", "repeated: b"]
-
-
-@pytest.mark.parametrize(
-    ("after", "contract", "status"),
-    [
-        ("", "tasks_per_death=1", 0),
-        ("", "tasks_per_death=0", 1),
-        ("(say started a; say done a)", "tasks_per_death=0", 0),
-    ],
-)
-def test_a_death_may_cost_the_task_in_hand_unless_the_contract_says_otherwise(watch, after, contract, status):
-    script = SAY + f"say produced a; (say started a; exit 1); {after or ':'}; (say done b); true"
-    assert watch("--contract", contract, "--", "sh", "-c", script).returncode == status
-
-
-def test_lines_that_mean_nothing_are_no_pass(watch):
-    done = watch("--", "sh", "-c", SAY + "(say begun 1); true")
-    assert done.returncode == 3
-    assert "no line in $FORKCHECK_EVENTS begins with" in done.stderr
 
 
 @pytest.mark.parametrize("fault", ["worker-crash", "parent-exit"])

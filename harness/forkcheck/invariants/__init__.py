@@ -16,10 +16,11 @@ from forkcheck.invariants import (
     parallel,
     recovers,
 )
+from forkcheck.invariants.accounts import account_of
 from forkcheck.invariants.evidence import landings, located
 from forkcheck.invariants.facts import Facts
 from forkcheck.model import features
-from forkcheck.model.history import Called, Crashed, Cut, Fired, History, Remark, Returned
+from forkcheck.model.history import Called, Crashed, Cut, Doubted, Fired, History, Returned
 from forkcheck.model.verdict import Doubt, Invariant, Result, Verdict
 
 CHECKS: dict[Invariant, Callable[[Facts], Verdict]] = {
@@ -49,17 +50,30 @@ def judge(history: History) -> Result:
             verdicts[name] = Verdict("inconclusive")
         elif verdict.breach:
             verdicts[name] = replace(verdict, breach=located(facts, verdict.breach))
+    reasons = []
+    for doubted in history.all(Doubted):
+        if doubted.even_if_broken or not verdicts[doubted.invariant].breach:
+            verdicts[doubted.invariant] = Verdict("inconclusive")
+            reasons.append(f"{doubted.invariant}: {doubted.text}")
     hung_at = calls[-1].step if facts.stall and calls else None
-    return Result(verdicts, _exercised(history, fired), fired, doubt, hung_at=hung_at, landings=landings(history))
+    exercised = _exercised(history, fired)
+    return Result(
+        verdicts,
+        exercised,
+        fired,
+        doubt,
+        reasons=reasons,
+        account=account_of(facts),
+        hung_at=hung_at,
+        landings=landings(history),
+    )
 
 
 def _doubt(history: History, fired: list[int]) -> Doubt:
     cut = history.first(Cut)
     if cut and cut.why in ("starved", "out of time", "stalled"):
         return cut.why
-    if history.plan.program:
-        if history.first(Remark) and not history.names:
-            return "events not understood"
+    if history.plan.open_ended:
         # Its length is not known, so the later of its faults may well come too late.
         return "fault did not fire" if history.plan.faults and not fired else ""
     opened = history.first(Returned)

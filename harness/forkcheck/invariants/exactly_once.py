@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from forkcheck.invariants import program_tasks
+from forkcheck.invariants.dropped import dropped
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.invariants.no_hang import asks_for_results, unanswered
-from forkcheck.invariants.stories import Story, irregular_stories
-from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned
+from forkcheck.invariants.stories import Start, Story, irregular_stories
+from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned, Verified
 from forkcheck.model.plan import POISONS, Collect
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -21,16 +21,16 @@ _FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
 
 
 def check(facts: Facts) -> Verdict:
-    if facts.plan.program:
-        return program_tasks.check(facts)
     history = facts.history
     stories = irregular_stories(history)
     answered = len(history.outcomes) - history.outcomes.value.items.count(Outcome.ABANDONED)
     restarts = sum(len(story.starts[1:]) for story in stories)
-    return Verdict.of(next(_breaches(facts, stories), None), {"outcomes": answered, "restarts": restarts})
+    exercised = {"outcomes": answered, "restarts": restarts, "checks of the output": len(history.all(Verified))}
+    return Verdict.of(next(_breaches(facts, stories), None), exercised)
 
 
 def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
+    yield from dropped(facts, stories)
     for story in stories:
         yield from _restarts(facts, story)
         yield from _false_outcomes(facts, story)
@@ -38,19 +38,35 @@ def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     if not facts.history.sampled or facts.harmed == math.inf:
         yield from _costs(facts, stories)
     yield from _lost(facts)
+    if (verified := facts.history.first(Verified)) and verified.failure:
+        summary, *said = verified.failure.splitlines()
+        yield Breach("wrong output", f"The output is wrong: {summary}.", verified.at, tuple(said[-8:]))
 
 
 def _restarts(facts: Facts, story: Story) -> Iterator[Breach]:
-    task, starts = story.task, sorted(story.starts, key=lambda start: start.at)
+    """A task may start once each time that it is asked for, and again after its worker has died."""
+    task, starts = facts.task_name(story.task), sorted(story.starts, key=lambda start: start.at)
     details = tuple(f"starts at {moment(start.at)} in {facts.name(start.process)}" for start in starts[:8])
-    for earlier, later in pairwise(starts):
-        worker = facts.tree.nodes.get(earlier.process)
-        if worker and (worker.died is None or (worker.died > later.at and not facts.history.sampled)):
-            yield Breach("runs twice", f"Task {task} starts again while its first worker lives.", later.at, details)
+    needless = [later for earlier, later in pairwise(starts) if not _was_cut_short(facts, story, earlier, later.at)]
+    if len(needless) >= (asked := max(story.asked, 1)):
+        yield Breach("runs twice", f"Task {task} starts again, though no death cut it short.", needless[-1].at, details)
     retries = facts.contract.retries_under(facts.plan.options)
-    if len(starts) > 1 + retries:
+    if len(starts) > asked + retries:
         text = f"Task {task} starts {len(starts)} times, and the contract allows {retries} retries."
-        yield Breach("too many retries", text, starts[-1].at, details, permit=f"retries = {len(starts) - 1}")
+        yield Breach("too many retries", text, starts[-1].at, details, permit=f"retries = {len(starts) - asked}")
+
+
+def _was_cut_short(facts: Facts, story: Story, start: Start, by: int) -> bool:
+    worker = facts.tree.holder(start.process)
+    if not worker:
+        # A sample may not know who started it, nor how a process ended.
+        return facts.harmed < by or any(node.status for node in facts.tree.nodes.values())
+    line = [worker, *(each for each in worker.ancestors if each.role == "worker")]
+    dead = [node for node in line if node.died is not None and (node.died <= by or facts.history.sampled)]
+    if any(node.status != 0 or node.number in facts.blows for node in dead):
+        return True
+    has_ended_it = (story.task, start.process) in facts.finishers
+    return bool(dead) and (not has_ended_it or facts.helper_struck < by or facts.failed_calls > 0)
 
 
 def _false_outcomes(facts: Facts, story: Story) -> Iterator[Breach]:
@@ -100,7 +116,7 @@ def _costs(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     for story in stories:
         outcome, at = story.outcomes[0] if story.outcomes else (Outcome.ABANDONED, 0)
         failed = outcome in _FAILURES and not _is_excused(facts, story, outcome, at)
-        for start in story.starts if failed else story.starts[:-1]:
+        for start in story.starts if failed else story.starts[: -max(story.asked, 1)]:
             cost[start.process][story.unit] = story.task
         if failed:
             yield from _needless_failure(facts, story, outcome, at)
@@ -111,7 +127,7 @@ def _costs(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     each = max(facts.contract.tasks_per_death, 1)
     for process, units in cost.items():
         if len(units) > each * max(facts.blows[process], 1):
-            tasks = sorted(units.values())
+            tasks = [facts.task_name(task) for task in sorted(units.values())]
             text = f"The death of {facts.name(process)} costs {len(tasks)} tasks: {listing(tasks)}."
             died = facts.tree.nodes[process].died if process in facts.tree.nodes else None
             yield Breach(

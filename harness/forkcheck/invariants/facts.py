@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from forkcheck.model.faults import Fail
-from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Fired, History, Outcome, Refused, Stall
+from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Ended, Fired, History, Outcome, Refused, Stall
 from forkcheck.model.plan import POISONS, Exit, Shutdown, Step
 from forkcheck.model.tree import Tree
 
@@ -19,6 +20,7 @@ class Facts:
         self.contract = history.contract
         self.tree = Tree.of(history)
         self.stall = history.first(Stall)
+        self.ending = history.first(Ended)
         self.blows: Counter[int] = Counter()
         """For each worker, the lethal signals and crashing tasks that it was given."""
         self.deaths = 0
@@ -66,6 +68,14 @@ class Facts:
 
     def name(self, process: int) -> str:
         return "an unknown process" if process == NOBODY else self.tree.nodes[process].name
+
+    @cached_property
+    def finishers(self) -> set[tuple[int, int]]:
+        """Each task with the processes that ran it to its end."""
+        return {(task, process) for task, process, _ in self.history.done}
+
+    def task_name(self, task: int) -> str:
+        return self.history.names[task] if self.history.names else str(task)
 
     def _called(self, *steps: Step) -> float:
         return next((call.at for call in self.history.all(Called) if self.plan.steps[call.step] in steps), math.inf)

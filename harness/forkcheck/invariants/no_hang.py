@@ -1,23 +1,20 @@
 """Every call returns, and the owner's interpreter exits."""
 
 import math
-import signal
 
 from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import place_of
-from forkcheck.model.history import OWNER, Called, Returned, Stall
+from forkcheck.model.history import OWNER, Called, Ended, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Settle, Shutdown, Step, Submit
-from forkcheck.model.program import Program
 from forkcheck.model.verdict import Breach, Verdict
 
-_CRASH_STATUSES = (-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE)
 _RESULTS, _END = "results", "the end"
 
 
 def check(facts: Facts) -> Verdict:
-    if facts.plan.program:
-        return _check_program(facts, facts.plan.program)
+    if facts.ending:
+        return _check_ending(facts, facts.ending)
     calls, returns = facts.history.all(Called), facts.history.all(Returned)
     owner = facts.tree.nodes.get(OWNER)
     unreturned = calls[len(returns)] if len(calls) > len(returns) else None
@@ -36,21 +33,18 @@ def check(facts: Facts) -> Verdict:
     return Verdict.of(breach, {"calls": len(calls)})
 
 
-def _check_program(facts: Facts, program: Program) -> Verdict:
-    owner, stall = facts.tree.nodes.get(OWNER), facts.stall
-    stopped = facts.shutdown_forced < math.inf
+def _check_ending(facts: Facts, ending: Ended) -> Verdict:
+    """For an owner that makes no calls of ours."""
     breach = None
-    if stall:
-        lapse = f"does not exit after {program.stop_signal}" if stopped else "never ends"
+    if stall := facts.stall:
         why = "every thread waits with no timeout" if stall.proven else f"it has had {stall.seconds:.1f} s"
-        lines = thread_lines(facts, stall.stacks)
-        breach = Breach("hang", f"The program {lapse}: {why}.", stall.at, lines, site=lapse)
-    elif owner and owner.died and owner.status in _CRASH_STATUSES and facts.owner_struck == math.inf and not stopped:
-        breach = Breach("owner dies", f"The owner {owner.fate}, though no fault was aimed at it.", owner.died)
-    ending = "stops" if stopped else "program exits"
-    if owner and owner.status and owner.status > 0:
-        ending += f" with status {owner.status}"
-    return Verdict.of(breach, {ending: int(owner is not None)})
+        lines = (*filter(None, [stall.detail]), *thread_lines(facts, stall.stacks))
+        permit = f'patience = "{6 * facts.contract.patience:g}s"' if stall.detail else ""
+        breach = Breach("hang", f"The program {stall.lapse}: {why}.", stall.at, lines, stall.lapse, permit)
+    elif ending.crashed:
+        died = facts.tree.nodes[OWNER].died or ending.at
+        breach = Breach("owner dies", f"The program {ending.text}, though no fault was aimed at it.", died)
+    return Verdict.of(breach, {"program exits" if ending.how == "by itself" else "stops": 1})
 
 
 def unanswered(facts: Facts) -> list[int]:

@@ -1,16 +1,14 @@
 """After the faults the pool runs N tasks at once again, or refuses promptly if a death may break it."""
 
-import math
-
 from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.meetings import last_attempts, too_few
-from forkcheck.model.history import OWNER, Fired, Parted, Refused, Remark
+from forkcheck.model.history import Ended, Parted, Recovery, Refused, Remark, Unready
 from forkcheck.model.verdict import Breach, Verdict
 
 
 def check(facts: Facts) -> Verdict:
-    if facts.plan.program:
-        return _check_program(facts)
+    if facts.ending:
+        return _check_ending(facts, facts.ending)
     meetings = [parted for parted, after_faults in last_attempts(facts) if after_faults]
     breach = next(filter(None, (_breach(facts, parted) for parted in meetings)), None)
     unprovoked = next((event for event in facts.history.all(Refused) if event.at < facts.harmed), None)
@@ -34,32 +32,17 @@ def _breach(facts: Facts, parted: Parted) -> Breach | None:
     return Breach("stays broken", text, parted.at, permit='worker_death = "breaks-pool"' if facts.blows else "")
 
 
-def _check_program(facts: Facts) -> Verdict:
-    """A program can be blamed for having fewer workers only if it was stopped with tasks waiting for one."""
-    history, stop = facts.history, facts.shutdown_forced
-    kills = [event.at for event in history.all(Fired) if facts.blows.keys() & set(event.victims)]
-    owner = facts.tree.nodes.get(OWNER)
-    gave_up = kills and owner and owner.status and owner.died and owner.died < min(stop, facts.owner_struck)
-    if gave_up and owner and facts.contract.worker_death == "fails-task":
-        text = f"After a worker was killed, the program {owner.fate}."
-        breach = Breach("stays broken", text, owner.died or 0, permit='worker_death = "breaks-pool"')
-        return Verdict.of(breach, {"recoveries": 1})
-    started = set(history.started.task.items)
-    if (
-        not kills
-        or stop == math.inf
-        or stop - kills[-1] < facts.contract.zombie_grace * 1e9
-        or facts.owner_struck < stop
-    ):
-        return Verdict.of(None, {})
-    if not any(task not in started and at < stop - 1e9 for task, _, at in history.produced):
-        return Verdict.of(None, {})
-    workers = facts.tree.with_role("worker")
-
-    def alive(at: float) -> int:
-        return sum(node.born <= at and (node.died is None or node.died > at) for node in workers)
-
-    before = min(alive(kills[0] - 1), facts.plan.workers)
-    after = max(map(alive, [kills[-1], *(node.born for node in workers if kills[-1] < node.born < stop)]))
-    text = f"The program had {before} workers before the faults and never more than {after} after, with tasks waiting."
-    return Verdict.of(Breach("too few at once", text, int(stop)) if after < before else None, {"recoveries": 1})
+def _check_ending(facts: Facts, ending: Ended) -> Verdict:
+    """For an owner that cannot be given tasks to meet."""
+    recovery, unready, breach = facts.history.first(Recovery), facts.history.first(Unready), None
+    permit = 'worker_death = "breaks-pool"'
+    if ending.how == "gave up" and facts.blows and facts.contract.worker_death == "fails-task":
+        breach = Breach("stays broken", f"The program {ending.text}.", ending.at, permit=permit)
+    elif recovery and recovery.has < recovery.had:
+        text = f"The program had {recovery.had} workers before the faults, and never more than {recovery.has} after."
+        breach = Breach("too few at once", text, recovery.at, permit=permit)
+    elif unready:
+        breach = Breach(
+            "stays broken", "After the faults, the readiness check no longer passes.", unready.at, permit=permit
+        )
+    return Verdict.of(breach, {"recoveries": int(recovery is not None or breach is not None)})

@@ -23,6 +23,8 @@ class Story:
     starts: list[Start] = field(default_factory=list)
     outcomes: list[tuple[Outcome, int]] = field(default_factory=list)
     requests: list[Request] = field(default_factory=list)
+    asked: int = 0
+    """How often it was given to the pool."""
     finished: bool = False
     remark: str = ""
 
@@ -37,6 +39,9 @@ def irregular_stories(history: History) -> list[Story]:
     )
     stories = {task: _blank(history, task, finished=task in done) for task in sorted(suspects)}
     if stories:
+        for task in history.produced.task.items:
+            if task in stories:
+                stories[task].asked += 1
         for task, process, at in history.started:
             if task in stories:
                 stories[task].starts.append(Start(process, at))

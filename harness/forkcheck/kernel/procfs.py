@@ -166,6 +166,11 @@ def descriptor_info(tid: int, descriptor: int) -> bytes:
     return _read_whole(tid, f"fdinfo/{descriptor}")
 
 
+def descriptor_flags(tid: int, descriptor: int) -> int:
+    found = re.search(rb"^flags:\t(\d+)$", descriptor_info(tid, descriptor), re.MULTILINE)
+    return int(found[1], 8) if found else 0
+
+
 def pid_behind(tid: int, descriptor: int) -> int | None:
     """The process that a pidfd refers to, or -1 once that is reaped. None for any other descriptor."""
     found = re.search(rb"^Pid:\t(-?\d+)$", descriptor_info(tid, descriptor), re.MULTILINE)
@@ -186,6 +191,13 @@ def read_memory(tid: int, address: int, size: int) -> bytes | None:
         if len(data := os.pread(memory.fileno(), size, address)) == size:
             return data
     return None
+
+
+def read_path(tid: int, address: int) -> bytes:
+    """The read stops short at the end of the mapping."""
+    with suppress(OSError, OverflowError), open(f"/proc/{tid}/mem", "rb", buffering=0) as memory:
+        return os.pread(memory.fileno(), 4096, address).partition(b"\0")[0]
+    return b""
 
 
 def read_words(tid: int, address: int, count: int) -> tuple[int, ...]:
@@ -211,9 +223,10 @@ def _mapping(row: bytes) -> Mapping:
 
 
 def inodes_in_use(pid: int, folder: str) -> set[int]:
-    """Of the files in `folder` that the process has mapped or open."""
+    """Of the files in `folder` that the process has mapped or open for writing."""
     inodes = {inode for inode, name in shared_mappings(pid) if name.startswith(f"{folder}/")}
-    for path in descriptors_of(pid).values():
-        with suppress(OSError):
-            inodes.update([os.stat(path).st_ino] if path.startswith(f"{folder}/") else [])
+    for descriptor, path in descriptors_of(pid).items():
+        if path.startswith(f"{folder}/") and access_of(pid, descriptor) & stat.S_IWUSR:
+            with suppress(OSError):
+                inodes.add(os.stat(path).st_ino)
     return inodes

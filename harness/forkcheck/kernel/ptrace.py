@@ -98,27 +98,29 @@ def set_result(tid: int, result: int) -> None:
     _set_register(tid, _RESULT_REGISTER, result)
 
 
-def result_of(tid: int) -> int | None:
+def result_of(tid: int) -> int:
     """Of the call that a stopped thread is leaving. For any other thread the register means nothing."""
     register_set, offset, layout = _RESULT_REGISTER
-    registers = _registers(tid, register_set)
-    return None if registers is None else struct.unpack_from(layout, registers, offset)[0]
+    result: int = struct.unpack_from(layout, registers(tid, register_set), offset)[0]
+    return result
+
+
+def registers(tid: int, register_set: int = _NT_PRSTATUS) -> bytes:
+    """Zeros if the tracee is gone."""
+    buffer = ctypes.create_string_buffer(512)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+    _succeeded(_libc.ptrace(_GETREGSET, tid, register_set, ctypes.addressof(vector)))
+    return buffer.raw[: vector[1]]
+
+
+def set_registers(tid: int, values: bytes, register_set: int = _NT_PRSTATUS) -> None:
+    buffer = ctypes.create_string_buffer(values)
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(values))
+    _succeeded(_libc.ptrace(_SETREGSET, tid, register_set, ctypes.addressof(vector)))
 
 
 def _set_register(tid: int, register: tuple[int, int, str], value: int) -> None:
     register_set, offset, layout = register
-    if (registers := _registers(tid, register_set)) is not None:
-        struct.pack_into(layout, registers, offset, value)
-        _transfer(_SETREGSET, tid, register_set, registers)
-
-
-def _registers(tid: int, register_set: int) -> ctypes.Array[ctypes.c_char] | None:
-    registers = ctypes.create_string_buffer(512)
-    size = _transfer(_GETREGSET, tid, register_set, registers)
-    return ctypes.create_string_buffer(registers.raw[:size], size) if size else None
-
-
-def _transfer(request: int, tid: int, register_set: int, registers: ctypes.Array[ctypes.c_char]) -> int:
-    """Returns the number of bytes, or 0 if the tracee is gone."""
-    vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), len(registers))
-    return vector[1] if _succeeded(_libc.ptrace(request, tid, register_set, ctypes.addressof(vector))) else 0
+    values = bytearray(registers(tid, register_set))
+    struct.pack_into(layout, values, offset, value)
+    set_registers(tid, bytes(values), register_set)

@@ -13,17 +13,18 @@ from forkcheck.kernel import linux, syscalls
 
 TRACE = 0x7FF00000
 _ALLOW = 0x7FFF0000
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+_LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
 _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _MODE_FILTER = 22, 38, 2
 _ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 
 
 class When(NamedTuple):
-    """A call, only where the low 32 bits of one of its arguments have one of these values."""
+    """A call, only where the low 32 bits of one of its arguments, under the mask, have one of these values."""
 
     call: str
     argument: int
     values: Sequence[int]
+    mask: int = -1
 
 
 def install(calls: Sequence[str | When], action: int) -> None:
@@ -33,9 +34,15 @@ def install(calls: Sequence[str | When], action: int) -> None:
     for call in calls:
         name, body = call, [(_RETURN, 0, 0, action)]
         if not isinstance(name, str):
-            name, argument, values = name
+            name, argument, values, mask = name
             tests = [(_JUMP_IF_EQUAL, len(values) - position, 0, value) for position, value in enumerate(values)]
-            body = [(_LOAD, 0, 0, 16 + 8 * argument), *tests, (_RETURN, 0, 0, _ALLOW), *body]
+            body = [
+                (_LOAD, 0, 0, 16 + 8 * argument),
+                (_AND, 0, 0, mask & 0xFFFFFFFF),
+                *tests,
+                (_RETURN, 0, 0, _ALLOW),
+                *body,
+            ]
         if syscalls.exists(name):
             program += [(_JUMP_IF_EQUAL, 0, len(body), syscalls.number(name)), *body]
     program.append((_RETURN, 0, 0, _ALLOW))

@@ -13,9 +13,10 @@ from msgspec import field
 
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Contract, Use
-from forkcheck.model.faults import Anchor, Family
+from forkcheck.model.faults import Anchor, Family, Role
 from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Plan
+from forkcheck.model.verdict import Invariant
 
 OWNER = 0
 NOBODY = -1
@@ -36,7 +37,9 @@ class Outcome(IntEnum):
     MISSING = 6
     """A map ended without it."""
     ABANDONED = 7
-    """Not asked for: its map had raised, or the pool was stopped by force."""
+    """Not asked for: its map had raised, or the run was ended while it was still queued."""
+    DROPPED = 8
+    """It never ended, and the target has no future through which to say so."""
 
 
 class Request(IntEnum):
@@ -80,6 +83,12 @@ class Named(Record):
 
     process: int
     role: str
+
+
+class Backgrounded(Record):
+    """A shell has started the process with `&`, as the first of a job."""
+
+    process: int
 
 
 class Died(Record):
@@ -202,9 +211,46 @@ class Gauge(Record):
 
 
 class Stall(Record):
+    """`lapse` says what the program fails to do, where no call of the plan does."""
+
     proven: bool
     seconds: float
     stacks: list[Stack]
+    lapse: str = ""
+    detail: str = ""
+
+
+class Ended(Record):
+    """The end of an owner that makes no calls of ours. `at` is when it ended, or was told or made to."""
+
+    how: Literal["by itself", "as told", "gave up", "struck", "by force"]
+    text: str
+    crashed: bool = False
+
+
+class Recovery(Record):
+    """The workers that it had before the first kill, and the most that it has had since the last."""
+
+    had: int
+    has: int
+
+
+class Unready(Record):
+    """The readiness check no longer passes after a kill."""
+
+
+class Verified(Record):
+    """The user's own check of the output."""
+
+    failure: str
+
+
+class Doubted(Record):
+    """What was seen is no ground to pass the invariant, and perhaps none to fail it either."""
+
+    invariant: Invariant
+    text: str
+    even_if_broken: bool = False
 
 
 class Cut(Record):
@@ -230,6 +276,7 @@ Event = (
     Born | Executed | Named | Died | Exited | Reaped | Zombie | Orphans
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
     | Fired | Ceased | Census | Gauge | Stall | Cut | Syscall
+    | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
 )  # fmt: skip
 R = TypeVar("R", bound=Record)
 
@@ -281,6 +328,9 @@ class History(Data):
     cancels: Table = field(default_factory=Table)
     names: list[str] = []
     """For a watched program, the id that it gave each task."""
+    roles: dict[int, Role] = {}
+    bounded: bool = True
+    """Whether the plan's number of workers is a limit."""
     sampled: bool = False
     """Whether the processes were sampled, where they could not be traced."""
     output: str = ""

@@ -1,7 +1,7 @@
 """One process of a run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from forkcheck.model.faults import Role
@@ -9,6 +9,7 @@ from forkcheck.model.history import OWNER
 from forkcheck.model.units import signal_name
 
 _PYTHON = re.compile(r"(^|/)(python|pypy)[^/ ]*( |$)")
+_FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main")
 
 
 @dataclass(eq=False)
@@ -18,30 +19,50 @@ class Node:
     parent: "Node | None"
     born: int
     _role_of: "Callable[[Node], Role]"
+    inherited_command: str = ""
+    commands: list[str] = field(default_factory=list)
+    """Each command line that it has executed, or given itself as a title."""
     died: int | None = None
     status: int | None = None
-    command: str = ""
-    ran_task: bool = False
-    inherited_command: str = ""
     children: "list[Node]" = field(default_factory=list)
+    ran_task: bool = False
     declared_helper: bool = False
-    declared_worker: bool = False
+    """By the contract, or by its own word."""
+    named_role: str = ""
+    in_background: bool = False
 
     @property
     def role(self) -> Role:
-        if self.number == OWNER:
-            return "owner"
-        return "worker" if self.ran_task or self.declared_worker else self._role_of(self)
+        return "owner" if self.number == OWNER else self._role_of(self)
 
     @property
-    def program(self) -> str:
-        return (self.command or self.inherited_command).partition(" ")[0].rpartition("/")[2]
+    def command(self) -> str:
+        """Empty for a plain fork of its parent."""
+        return self.commands[-1] if self.commands else ""
+
+    @property
+    def command_line(self) -> str:
+        return self.command or self.inherited_command
+
+    @property
+    def calls_itself_worker(self) -> bool:
+        return self.named_role in ("worker", "consumer")
 
     @property
     def runs_python(self) -> bool:
         """As every worker of a pool does. An owner that executes nothing is the driver."""
-        command = self.command or self.inherited_command
-        return not command or bool(_PYTHON.search(command))
+        return not self.command_line or bool(_PYTHON.search(self.command_line))
+
+    @property
+    def is_fork_server(self) -> bool:
+        """It forks on its parent's behalf."""
+        return bool(_FORK_SERVER.search(self.command))
+
+    @property
+    def ancestors(self) -> "Iterator[Node]":
+        node = self
+        while node.parent:
+            yield (node := node.parent)
 
     @property
     def name(self) -> str:

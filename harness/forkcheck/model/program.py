@@ -1,5 +1,6 @@
 """A command that is watched as it is, in place of a pool that the driver calls."""
 
+import re
 import shlex
 from typing import Annotated
 
@@ -15,7 +16,8 @@ COMMAND = "command"
 class Program(Value, frozen=True):
     """Its plan has two steps: open returns when it is ready, and exit is called when it is told to stop.
 
-    `bounded` says that the plan's number of workers is a limit. `ready`, `setup` and `teardown` are shell commands.
+    `bounded` says that the plan's number of workers is a limit. `ready`, `setup`, `teardown` and `verify` are
+    shell commands.
     """
 
     arguments: Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -28,9 +30,21 @@ class Program(Value, frozen=True):
     setup: str | None = None
     teardown: str | None = None
     daemon: bool = False
+    workers_match: str | None = None
+    expect_exit: Annotated[int, Meta(ge=0, le=255)] = 0
+    verify: str | None = None
+    until_drained: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.workers_match or "")
+        except re.error as error:
+            raise ValueError(f"workers_match: {self.workers_match!r} is not a regular expression: {error}") from None
 
     def describe(self, plan: object, position: int) -> str:
         """It stands in for both steps of its plan."""
         if position == 0:
             return f"run {shlex.join(self.arguments)}" + (", and follow its daemon" if self.daemon else "")
+        if self.until_drained:
+            return f"once its tasks are done, send it {self.stop_signal}"
         return f"after {self.time:g} s, send it {self.stop_signal}" if self.time else "exit"

@@ -3,6 +3,7 @@
 import math
 from typing import Any, Literal
 
+from forkcheck.model.account import Account
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Count, Subject
 from forkcheck.model.faults import Phase
@@ -126,6 +127,7 @@ class Summary(Data, kw_only=True):
     exercised: dict[str, int] = {}
     not_exercised: list[str] = []
     coverage: dict[Phase, Coverage] = {}
+    account: Account | None = None
     host: dict[str, str] = {}
     targets: list[Invariant] = []
     """The invariants that had to be exercised for a pass."""

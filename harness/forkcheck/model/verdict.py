@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from forkcheck.model.account import Account
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.frames import Frame
 
@@ -23,16 +24,7 @@ MEANINGS: dict[Invariant, str] = {
 INVARIANTS = tuple(MEANINGS)
 
 Status = Literal["pass", "fail", "inconclusive", "not-applicable"]
-Doubt = Literal[
-    "",
-    "fault did not fire",
-    "pool did not open",
-    "starved",
-    "out of time",
-    "stalled",
-    "events not understood",
-    "host limit",
-]
+Doubt = Literal["", "fault did not fire", "pool did not open", "starved", "out of time", "stalled", "host limit"]
 
 
 class Breach(Value, frozen=True):
@@ -77,6 +69,9 @@ class Result(Data):
     fired: list[int]
     doubt: Doubt = ""
     history: bytes = b""
+    reasons: list[str] = []
+    """Why it is no pass, in words."""
+    account: Account | None = None
     hasty: bool = False
     """Whether it had only a part of the contract's patience."""
     hung_at: int | None = None

@@ -74,14 +74,6 @@ def watch(command: Sequence[str], progress: Progress, keywords: dict[str, Any]) 
             session.search(
                 [source], limits, lambda *_: [" or ".join(sorted(set(each))) for each in kinds], reruns=not once
             )
-        summary = session.summary
-        if summary.doubts.get("events not understood"):
-            summary.reasons.append("no line in $FORKCHECK_EVENTS begins with produced, started, done, failed or role")
-        limit = summary.invariants["max-workers"]
-        if limit.inconclusive and not (limit.passed or subject.sampled or summary.doubts):
-            summary.reasons.append(
-                "the pool seems to be under a wrapper: have that `exec` it, or count it in --helpers"
-            )
         return session.finish(["no-orphans", "max-workers"] if own.max_workers else ["no-orphans"])
 
 

@@ -22,6 +22,7 @@ _FAILURES = {
     Outcome.BROKEN: "fails: the pool is broken",
     Outcome.WRONG: "gets a wrong result",
     Outcome.MISSING: "gets no result",
+    Outcome.DROPPED: "is lost",
 }
 
 

@@ -8,6 +8,7 @@ from typing import Literal, TypeVar
 
 from msgspec.structs import replace
 
+from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
 from forkcheck.model.faults import Phase
 from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
@@ -85,6 +86,7 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
             key: _joined(part.host.get(key, "") for part in parts)
             for key in _distinct(key for part in parts for key in part.host)
         },
+        account=joint_account(part.account for part in parts),
         targets=_distinct(name for part in parts for name in part.targets),
         required=_distinct(name for part in parts for name in part.required),
         shards=shards,

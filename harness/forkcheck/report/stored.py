@@ -29,7 +29,15 @@ def summary_in(folder: Path) -> Summary:
 
 
 def history_in(folder: Path, name: str) -> History:
-    return codec.read_json(member(folder, name), History)
+    history = codec.read_json(member(folder, name), History)
+    if not history.roles:
+        from forkcheck.targets.kinds import migrate
+
+        try:
+            migrate(history)
+        except (LookupError, ValueError) as error:
+            raise UsageError(f"{folder / name} is not a whole history: {type(error).__name__}: {error}") from None
+    return history
 
 
 def results_in(folder: Path, summary: Summary) -> Results | None:

@@ -5,10 +5,13 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
+from forkcheck.invariants.facts import listing
+from forkcheck.model.account import Account
 from forkcheck.model.summary import Finding, Summary, Tally
 from forkcheck.model.units import counted
 
 _WIDTH = 110
+_MOST_IDS = 20
 _UNSEEN = {"present": "still fails", "untried": "not seen", "fixed": "no longer fails"}
 
 
@@ -78,12 +81,28 @@ def notes(summary: Summary) -> dict[str, str]:
     coverage = summary.coverage.values()
     points = f"{sum(each.covered for each in coverage):,} of {sum(each.known for each in coverage):,}"
     lines = {
+        **(account_notes(summary.account) if summary.account else {}),
         "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
         "fault points covered": points if coverage else "",
         "runs that proved less": counts(summary.doubts),
         "not exercised": ", ".join(summary.not_exercised),
     }
     return {label: text for label, text in lines.items() if text} | baseline_notes(summary)
+
+
+def account_notes(account: Account) -> dict[str, str]:
+    commands = [f"{count:,} of `{command}`" for command, count in account.workers.items()]
+    workers = f"{listing(commands, 4)}; at most {account.most_at_once} at once" if commands else "none"
+    notes = {"counted as workers": workers}
+    if account.tasks:
+        columns = {"still queued" if column == "queued" else column: column for column in account.tasks}
+        totals = (f"{account.tasks[column]:,} {title}" for title, column in columns.items())
+        notes["tasks"] = f"{account.produced:,} produced, {', '.join(totals)}"
+        for title, column in columns.items():
+            if column != "done" and (ids := account.ids[column][:_MOST_IDS]):
+                more = account.tasks[column] - len(ids)
+                notes[title] = ", ".join(ids) + (f" and {more:,} more" if more else "")
+    return notes
 
 
 def baseline_notes(summary: Summary) -> dict[str, str]:
@@ -105,6 +124,9 @@ def _notes(summary: Summary) -> str:
 
 def facts(summary: Summary) -> list[str]:
     items = [summary.subject.title, f"{counted(summary.runs, 'run')} in {summary.seconds:.1f} s"]
+    if summary.account:
+        endings = summary.account.endings
+        items += [text if len(endings) == 1 else f"{text} in {counted(runs, 'run')}" for text, runs in endings.items()]
     if summary.failed_runs:
         items.append(f"{summary.failed_runs:,} failed, {counted(len(summary.findings), 'finding')}")
     if summary.seed is not None:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from importlib.metadata import version
 
+from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
@@ -53,6 +54,10 @@ class Totals:
         summary.failed_runs += bool(result.breaches)
         _count(summary.scenarios, [scenario])
         _count(summary.exercised, result.exercised)
+        summary.account = joint_account([summary.account, result.account])
+        # Runs word the same doubt with figures of their own, so the first stands for its invariant.
+        doubted = {reason.partition(":")[0] for reason in summary.reasons}
+        summary.reasons += [reason for reason in result.reasons if reason.partition(":")[0] not in doubted]
         for name, verdict in result.verdicts.items():
             tally = summary.invariants[name]
             tally.passed += verdict.status == "pass"

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from forkcheck.kernel import procfs
 from forkcheck.kernel.waits import Wait
 from forkcheck.kernel.wakers import Waker, Wakers
-from forkcheck.model.plan import Flow
 from forkcheck.supervisor.run_state import RunState
 
 Schedules = dict[int, procfs.Schedule | None]
@@ -43,8 +42,7 @@ def pending_timeouts(state: RunState) -> list[float]:
 class Prover:
     def __init__(self, state: RunState) -> None:
         self._state = state
-        plan = state.plan
-        self._is_private = not plan.program and not any(isinstance(step, Flow) and step.job for step in plan.steps)
+        self._is_private = not state.plan.runs_users_code
         """A pool that runs only our tasks gets no signal, client or descriptor from outside."""
         self._rest: Rest | None = None
         self._judged: Schedules = {}

@@ -13,13 +13,15 @@ _RECORD = ".segments"
 
 
 class Segments:
-    """Named shared memory and semaphores. One is the run's if it is new and a process of the run has it in use.
+    """Named shared memory and semaphores. One is the run's if it is new and a process of the run can write to it.
 
     They are told by inode, since a semaphore is mapped under a name that it then loses. A record of them is kept in
     the scratch folder, in case the supervisor is killed.
     """
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, scratch: str, *, are_ours: bool) -> None:
+        """What a user's own code makes may be its result, so it is never ours to remove."""
+        self._are_ours = are_ours
         self._record = Path(scratch, _RECORD)
         self._before = set(_entries().values())
         self._examined: set[int] = set()
@@ -27,6 +29,8 @@ class Segments:
 
     def note(self, pids: Iterable[int], *, again: bool = True) -> None:
         """`again` also examines those that were not in use at an earlier look."""
+        if not self._are_ours:
+            return
         if new := set(_entries().values()) - self._before - (self._ours if again else self._examined):
             self._examined |= new
             if found := {inode for pid in pids for inode in new & procfs.inodes_in_use(pid, str(_SHARED))}:

@@ -103,7 +103,7 @@ class Recorder:
             self._segments = self._newborns() if self._shared == _BIRTH else {}
             self._shared = anchor
         # A program's calls are the supervisor's, and no events of its own thread.
-        if thread and self._shared and not self._state.plan.program:
+        if thread and self._shared and not self._state.plan.open_ended:
             self._segments[thread] = _Segment(anchor, own=True)
 
     def _newborns(self) -> dict[Thread, _Segment]:
@@ -117,7 +117,7 @@ class Recorder:
         }
 
     def task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
-        if self._state.plan.program and task >= _MOST_PROGRAM_TASKS:
+        if self._state.plan.open_ended and task >= _MOST_PROGRAM_TASKS:
             return
         if thread and (place := self._state.plan.locate(task)):
             self._segments[thread] = _Segment(Anchor(event, *place), own=True)

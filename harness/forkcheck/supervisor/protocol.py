@@ -51,4 +51,4 @@ class Reply(Data):
 
 def latest_end(plan: Plan) -> float:
     """When to give up a run that begins now. How long a watched program runs is up to its user."""
-    return time.monotonic() + (1e9 if plan.program else LONGEST_RUN_SECONDS)
+    return time.monotonic() + (1e9 if plan.open_ended else LONGEST_RUN_SECONDS)

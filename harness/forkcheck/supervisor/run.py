@@ -4,7 +4,6 @@ import math
 import signal
 import time
 from collections.abc import Callable
-from contextlib import closing
 from itertools import count
 from typing import Literal
 
@@ -35,19 +34,20 @@ class Run:
     def __init__(self, tracer: Tracker, target: Target, order: Order) -> None:
         self._order = order
         self._target = target
-        state = self._state = RunState(tracer, order.plan, order.contract, target.scratch)
+        state = self._state = RunState(
+            tracer, order.plan, order.contract, target.scratch, target.role_rule(), hasty=order.hasty
+        )
         self._injector = FaultInjector(state)
         self._recorder = Recorder(state) if order.record else None
         self._zombies = Zombies(state)
         self._meetings = Meetings(state)
         self._calm = Calm(state, self._injector, self._zombies, self._recorder)
-        self._watchdog = Watchdog(state, self._injector, self._zombies, self._meetings, self._calm, hasty=order.hasty)
+        self._watchdog = Watchdog(state, self._injector, self._zombies, self._meetings, self._calm)
         self._most_alive = order.contract.most_alive(order.plan.workers)
-        self._most_processes = 4 * order.contract.most_alive(order.plan.room) + (1024 if order.plan.program else 128)
+        self._most_processes = 4 * order.contract.most_alive(order.plan.room) + target.spare_processes
         self._numbers = count()
         self._segments_due = _SEGMENTS_NS
         self._gauges = Gauges(state, order.gauge_ms) if order.gauge_ms else None
-        self._attempts = order.contract.retries_under(order.plan.options) + 3
 
     def perform(self, hand_over: Callable[[Result], None]) -> History:
         state = self._state
@@ -69,6 +69,7 @@ class Run:
         return state.history
 
     def _complete(self, history: History) -> None:
+        self._target.complete(history)
         history.events.sort(key=lambda event: event.at)
 
     def _turn(self) -> None:
@@ -79,21 +80,18 @@ class Run:
         self._injector.advance()
         self._meetings.advance()
         self._calm.advance()
-        self._watchdog.advance()
+        self._watchdog.advance(self._target.patience)
         if self._gauges:
             self._gauges.advance()
         if state.now > self._segments_due:
             self._segments_due = state.now + _SEGMENTS_NS
             state.note_segments(again=False)
-        most_starts = 100 + self._attempts * (state.plan.task_count + len(state.history.produced))
-        if len(state.history.started) > most_starts and not state.plan.program:
-            state.end_with(Cut(state.now, "too many starts"))
         if state.awaits_owner:
             # An owner that is born after the end would join the next run.
             return
         if time.monotonic() > self._order.deadline:
-            state.end_with(Cut(state.now, "stalled" if self._watchdog.suspicious else "out of time"))
-        elif state.now / 1e9 > (self._order.share_seconds or math.inf) and not self._watchdog.suspicious:
+            state.end_with(Cut(state.now, "stalled" if self._target.patience.suspicious else "out of time"))
+        elif state.now / 1e9 > (self._order.share_seconds or math.inf) and not self._target.patience.suspicious:
             state.end_with(Cut(state.now, "out of time"))
 
     def _clean_up(self) -> None:
@@ -105,14 +103,15 @@ class Run:
         while state.present or state.tracer.has_unseen_child():
             state.tracer.poll(0.1)
         state.tracer.poll(0)
-        state.tracer.forget_run()
-        with closing(state):
+        try:
             self._target.finish()
+        finally:
+            state.tracer.forget_run()
+            state.close()
 
     def catch_up(self, now: int) -> None:
         self._state.now = now - self._state.origin
-        if not self._state.over:
-            self._target.drain()
+        self._target.drain()
 
     def crowded(self, births: int) -> bool:
         return len(self._state.present) - 1 + births > self._most_alive
@@ -123,7 +122,7 @@ class Run:
     def admit(self, process: Process) -> None:
         state, parent = self._state, process.parent
         number = process.number = next(self._numbers)
-        state.present[number] = process
+        state.present[number], state.awaits_owner = process, False
         if state.over:
             process.send(signal.SIGKILL)
             return
@@ -137,19 +136,19 @@ class Run:
     def executed(self, process: Process) -> None:
         if process.number is not None and not self._state.over:
             self._state.record(events.Executed(self._state.now, process.number, procfs.command_of(process.pid)))
+            self._target.look_at(process)
 
     def died(self, process: Process) -> None:
         state = self._state
         if process.number is None or state.over:
             return
-        if process.number == events.OWNER:
-            # The last moment at which a zombie that is gone was reaped by the pool.
+        self._target.look_at(process)
+        if state.tree.nodes[process.number].children:
+            # The last moment at which a zombie that is gone was reaped by its parent.
             self._zombies.pending()
+        if process.number == events.OWNER:
             state.note_segments()
         state.record(events.Died(state.now, process.number))
-        allowed = state.tree.stillborn_allowed(len(state.history.produced))
-        if not state.plan.program and len(state.tree.nodes) > allowed and len(state.tree.stillborn()) > allowed:
-            state.end_with(Cut(state.now, "too many respawns"))
 
     def exited(self, process: Process, status: int) -> None:
         state = self._state
@@ -160,22 +159,27 @@ class Run:
             state.running = {task: worker for task, worker in state.running.items() if worker != process.number}
             state.record(events.Exited(state.now, process.number, status))
             self._zombies.add(process.number, process.pid)
+            if self._target.is_respawning(state.tree.nodes[process.number]):
+                state.end_with(Cut(state.now, "too many respawns"))
 
     def steps(self, thread: Thread) -> bool:
         aimed = thread.process.number is not None and (self._recorder is not None or self._injector.steps(thread))
-        return not self._state.over and (aimed or self._target.steps(thread))
+        return (aimed and not self._state.over) or self._target.steps(thread)
 
     def at_filter(self, thread: Thread) -> None:
-        if not self._state.over:
-            self._target.at_filter(thread)
+        self._target.at_syscall(thread, filtered=True)
 
     def at_syscall(self, thread: Thread) -> None:
-        if (passage := passage_of(thread)) and not self._state.over:
+        if self._target.steps(thread):
+            self._target.at_syscall(thread, filtered=False)
+        if thread.process.number is not None and (passage := passage_of(thread)) and not self._state.over:
             self._injector.passed(thread, passage)
             if self._recorder:
                 self._recorder.passed(thread, passage)
 
     def on_task(self, event: Literal["task-start", "task-end"], task: int, thread: Thread | None) -> None:
+        if self._state.over:
+            return
         self._injector.anchored(event, task, thread)
         if self._recorder:
             self._recorder.task(event, task, thread)

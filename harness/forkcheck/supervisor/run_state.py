@@ -5,24 +5,27 @@ import time
 from forkcheck.kernel import procfs
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
-from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, History, Orphans, Stall
+from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, Exited, Fired, History, Orphans, Stall
 from forkcheck.model.plan import Plan
-from forkcheck.model.tree import Tree
+from forkcheck.model.tree import RoleRule, Tree
 from forkcheck.supervisor.journal import Journal, Output
 from forkcheck.supervisor.leftovers import Segments
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
 
 class RunState:
-    def __init__(self, tracer: Tracker, plan: Plan, contract: Contract, scratch: str) -> None:
+    def __init__(
+        self, tracer: Tracker, plan: Plan, contract: Contract, scratch: str, roles: RoleRule, *, hasty: bool
+    ) -> None:
         self.tracer = tracer
         self.plan = plan
         self.contract = contract
         self.history = History(plan, contract, sampled=not tracer.exact)
-        self.tree = Tree(self.history)
+        self.tree = Tree(self.history, roles)
+        self.hasty = hasty
         self.journal = Journal()
         self.output = Output()
-        self.segments = Segments(scratch)
+        self.segments = Segments(scratch, are_ours=not plan.runs_users_code)
         self.origin = time.monotonic_ns()
         self.now = 0
         self.fair_seconds = 0.0
@@ -37,16 +40,25 @@ class RunState:
         self.step = 0
         self.ready = False
         """Whether the pool has got so far that its workers can be told from its helpers."""
+        self.awaits_owner = False
+        """Whether the owner has been asked for and has yet to be born."""
+        self.victims: set[int] = set()
+        """The processes at which a lethal fault was aimed."""
+        self.has_casualties = False
+        """Whether there is a victim, or any process has ended badly."""
         self.over = False
         self._idle_births = 0
         self._births_for_a_set = plan.room + contract.helpers + 2
 
-    def record(self, event: Event) -> None:
+    def record(self, event: Event, *, is_progress: bool = True) -> None:
         self.history.events.append(event)
         self.tree.add(event)
+        if isinstance(event, Fired) and self.plan.faults[event.fault].lethal:
+            self.victims.update(event.victims)
+        self.has_casualties |= bool(self.victims or (isinstance(event, Exited) and event.status))
         self._idle_births += isinstance(event, Born)
         # Starting and ending a set of workers is progress. Replacing them over and over is not.
-        if self._idle_births <= self._births_for_a_set:
+        if is_progress and self._idle_births <= self._births_for_a_set:
             self.progress += 1
 
     def progressed(self) -> None:
@@ -57,8 +69,9 @@ class RunState:
     def task_started(self, task: int, process: int, at: int) -> None:
         self.history.started.add(task, process, at)
         self.running[task] = process
-        if process != NOBODY:
-            self.tree.nodes[process].ran_task = True
+        if process != NOBODY and not (node := self.tree.nodes[process]).ran_task:
+            node.ran_task = True
+            self.tree.changes += 1
 
     def task_ended(self, task: int, process: int, at: int) -> None:
         self.history.done.add(task, process, at)
@@ -68,11 +81,6 @@ class RunState:
         if not self.over:
             self.record(event)
             self.over = True
-
-    @property
-    def awaits_owner(self) -> bool:
-        """Whether the template has its job and has yet to fork."""
-        return not self.tree.nodes and not self.plan.program
 
     @property
     def owner_exited(self) -> bool:

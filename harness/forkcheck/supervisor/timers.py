@@ -17,20 +17,26 @@ from forkcheck.kernel.seccomp import When
 _ITIMER_REAL = 0
 _IS_FOR_SENDING = {20: False, 21: True, 66: False, 67: True}
 """SO_RCVTIMEO and SO_SNDTIMEO, each of which has two numbers."""
-_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
+_ASK_FOR_SIGNALS = (8, 15, 1024, 1026)
+"""F_SETOWN, F_SETOWN_EX, F_SETLEASE and F_NOTIFY."""
 _SPARE_SOCKETS = 1000
 
 CALLS = (
     "alarm",
     When("setitimer", 0, [_ITIMER_REAL]),
     When("setsockopt", 2, list(_IS_FOR_SENDING)),
-    When("fcntl", 1, [_F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY]),
+    When("fcntl", 1, _ASK_FOR_SIGNALS),
     "timer_create",
     "io_setup",
     "io_uring_setup",
     "mq_notify",
 )
-NAMES = {call if isinstance(call, str) else call.call for call in CALLS}
+_NAMES = {call if isinstance(call, str) else call.call for call in CALLS}
+
+
+def may_set_one(call: Entry) -> bool:
+    """Another filter may stop an fcntl for a reason of its own."""
+    return call.name in _NAMES and (call.name != "fcntl" or call.arguments[1] & 0xFFFFFFFF in _ASK_FOR_SIGNALS)
 
 
 class _Alarm(NamedTuple):

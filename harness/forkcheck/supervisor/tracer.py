@@ -100,6 +100,20 @@ class Tracer(Tracker):
             if not os.WIFSTOPPED(status) and tid in self.processes:
                 self.processes[tid].gone = True
         self.stopped = {tid for tid, _ in stops}
+        try:
+            self._report(stops, doomed)
+        except BaseException:
+            # No stop is reported twice, so the clean-up would wait for these for ever.
+            for tid, status in stops:
+                if os.WIFSTOPPED(status):
+                    ptrace.resume(tid)
+                elif self._knows(tid):
+                    self._ended(tid, os.waitstatus_to_exitcode(status))
+            raise
+        finally:
+            self.stopped = set()
+
+    def _report(self, stops: list[tuple[int, int]], doomed: list[Process]) -> None:
         if self.observer:
             self.observer.catch_up(time.monotonic_ns())
         for process in doomed:
@@ -112,7 +126,6 @@ class Tracer(Tracker):
                 self._stopped(tid, os.WSTOPSIG(status), status >> 16)
             else:
                 self._ended(tid, os.waitstatus_to_exitcode(status))
-        self.stopped = set()
 
     def _knows(self, tid: int) -> bool:
         return tid in self.threads or tid in self.processes
@@ -174,8 +187,8 @@ class Tracer(Tracker):
             self._at_filter(thread)
         elif signal_number == ptrace.SYSCALL_STOP:
             self._interruptions.at_syscall(tid)
-            if observer:
-                observer.at_syscall(thread)
+            if self.observer:
+                self.observer.at_syscall(thread)
         else:
             self._interruptions.at_signal(tid)
             if not event and signal_number != MARKER:
@@ -202,7 +215,7 @@ class Tracer(Tracker):
             return
         if call.name in _KILLS:
             self._note_signal(thread.tid, call)
-        elif call.name in timers.NAMES:
+        elif timers.may_set_one(call):
             self.timers.note(thread.process.pid, thread.tid, call)
         elif self.observer:
             self.observer.at_filter(thread)

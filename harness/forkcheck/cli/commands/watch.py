@@ -22,11 +22,17 @@ def _text(metavar: str, explanation: str) -> Any:
 def command(
     program: Annotated[list[str], Argument(metavar="-- COMMAND...")],
     max_workers: Annotated[int | None, _text("N", "The most workers that may be alive at once.")] = None,
+    workers_match: Annotated[
+        str | None, _text("REGEX", "Workers are the processes whose command line matches.")
+    ] = None,
     helpers: Annotated[int | None, _text("K", "Its first K children are no workers.")] = None,
     fault: Annotated[list[str] | None, _text("KIND", _FAULTS)] = None,
     time: Annotated[str | None, _text("DURATION", "Tell it to stop after this long. [default: never]")] = None,
+    until_drained: Annotated[bool, Option("--until-drained", help="Stop it once its tasks are all done.")] = False,
     stop_signal: Annotated[str | None, _text("SIGNAL", "How to tell it. [default: TERM]")] = None,
     stop_grace: Annotated[str | None, _text("DURATION", "How long it may take to stop. [default: 10s]")] = None,
+    expect_exit: Annotated[int | None, _text("N", "The exit status of a good run. [default: 0]")] = None,
+    verify: Annotated[str | None, _text("SHELL", "Reads the program's output, and fails if it is wrong.")] = None,
     ready: Annotated[str | None, _text("SHELL", "Faults wait until this command succeeds.")] = None,
     setup: Annotated[str | None, _text("SHELL", "A command to run before each run.")] = None,
     teardown: Annotated[str | None, _text("SHELL", "A command to run after each run.")] = None,
@@ -47,7 +53,8 @@ def command(
 
     settings: dict[str, Any] = {"max_workers": max_workers, "helpers": helpers, "contract": table_of(contract)}
     settings |= {"time": time, "stop_signal": stop_signal, "stop_grace": stop_grace, "daemon": daemon}
-    settings |= {"ready": ready, "setup": setup, "teardown": teardown}
+    settings |= {"ready": ready, "setup": setup, "teardown": teardown, "verify": verify}
+    settings |= {"workers_match": workers_match, "until_drained": until_drained, "expect_exit": expect_exit}
     settings |= {"faults": fault, "runs": runs, "sweep": sweep, "jobs": jobs, "seed": seed, "out": out}
     settings |= {"search_time": search_time, "profile": profile, "baseline": baseline, "shard": shard}
     # Standard output belongs to the program.

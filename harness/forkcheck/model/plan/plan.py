@@ -93,6 +93,11 @@ class Plan(Value, frozen=True):
         )
 
     @property
+    def runs_users_code(self) -> bool:
+        """Whether it has tasks other than ours, which may keep files and talk to the world."""
+        return self.open_ended or any(isinstance(step, Flow) and step.job for step in self.steps)
+
+    @property
     def open_ended(self) -> bool:
         """Whether its tasks, its workers and its length are up to the target, and show only as it runs."""
         return self.program is not None

@@ -15,13 +15,18 @@ from forkcheck.driver.journal import SEEN, UNTRACED
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
+from forkcheck.model.history import Cut, History
+from forkcheck.model.node import Node
+from forkcheck.model.tree import RoleRule, Tree
 from forkcheck.supervisor import leftovers
 from forkcheck.supervisor.journal import Output
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.target import Listener, Marks, Target
 from forkcheck.supervisor.tracking import Process, Tracker
-from forkcheck.targets.driver_events import DriverEvents
+from forkcheck.targets.pool.events import DriverEvents
+from forkcheck.targets.pool.patience import PoolPatience
+from forkcheck.targets.pool.roles import role_in_pool
 
 _IMPORT_SECONDS = 120
 _LENT_PACKAGES = ("forkpool", "cloudpickle")
@@ -36,6 +41,8 @@ serve(setup["pool"], int(sys.argv[1]))
 
 
 class Pool(Target):
+    spare_processes = 128
+
     def __init__(self, tracer: Tracker, spec: TargetSpec, still_wanted: Callable[[], None]) -> None:
         super().__init__(spec.scratch, still_wanted)
         self._tracer = tracer
@@ -68,10 +75,15 @@ class Pool(Target):
         self.subject = self._await_subject(answers)
         self._lasting_files = set(os.listdir(spec.scratch))
 
+    def role_rule(self) -> RoleRule:
+        return role_in_pool
+
     def start(self, state: RunState, listener: Listener, marks: Marks) -> None:
         self._state, self._listener, self._events = state, listener, DriverEvents(state, listener)
         self._seen: set[int] = set()
+        self.patience, state.awaits_owner = PoolPatience(state), True
         plan = state.plan
+        self._retries = state.contract.retries_under(plan.options)
         if not self._tracer.exact:
             os.write(state.journal.descriptor, UNTRACED)
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
@@ -84,15 +96,32 @@ class Pool(Target):
             self._listener.admit(process)
 
     def drain(self) -> None:
-        self._events.drain()
+        if not self._state.over:
+            self._events.drain()
 
     def advance(self) -> None:
         if self._process.dead:
             raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
+        state = self._state
+        if len(state.history.started) > 100 + (self._retries + 3) * (
+            state.plan.task_count + len(state.history.produced)
+        ):
+            state.end_with(Cut(state.now, "too many starts"))
         if not self._tracer.exact:
             for tid in self._tracer.threads.keys() - self._seen:
                 self._seen.add(tid)
                 self._state.journal.open_gate(SEEN + tid)
+
+    def is_respawning(self, dead: Node) -> bool:
+        """A pool may also spend one worker on each attempt at a task."""
+        state = self._state
+        attempts = len(state.history.produced) * (1 + self._retries)
+        allowed = state.contract.respawn_limit + 10 * state.plan.room * state.plan.lives + attempts
+        return len(state.tree.nodes) > allowed and len(state.tree.stillborn()) > allowed
+
+    @staticmethod
+    def complete(history: History) -> None:
+        history.roles = {number: node.role for number, node in Tree.of(history, role_in_pool).nodes.items()}
 
     def finish(self) -> None:
         self._state.segments.remove()
@@ -136,7 +165,7 @@ def _lend_packages(root: Path) -> tuple[list[str], list[str]]:
     first, last = root / "first", root / "last"
     (first / "forkcheck").mkdir(parents=True)
     (first / "forkcheck" / "__init__.py").touch()
-    (first / "forkcheck" / "driver").symlink_to(Path(__file__).parents[1] / "driver")
+    (first / "forkcheck" / "driver").symlink_to(Path(__file__).parents[2] / "driver")
     last.mkdir()
     for name in _LENT_PACKAGES:
         if (spec := find_spec(name)) and spec.origin:

@@ -2,12 +2,22 @@
 
 import msgspec
 
-from forkcheck.model.history import NOBODY, Crashed, Event, Named
+from forkcheck.model import codec
+from forkcheck.model.history import NOBODY, Crashed, Event, Named, Offered
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.target import Listener
 from forkcheck.supervisor.tracking import Thread
 
 _decode_event = msgspec.json.Decoder(Event).decode
+
+
+def _event_of(text: bytes) -> Event:
+    try:
+        event: Event = _decode_event(text)
+    except msgspec.ValidationError:
+        # It is whole, so it is no stump, and only an adapter's own words can be wrong.
+        return codec.convert(msgspec.json.decode(text), Offered, "the pool's adapter")
+    return event
 
 
 class DriverEvents:
@@ -31,7 +41,7 @@ class DriverEvents:
         state = self._state
         kind, subject, rest = line.split(b" ", 2)
         if kind == b"event":
-            self._take_event(_decode_event(rest), state.tracer.threads.get(int(subject)))
+            self._take_event(_event_of(rest), state.tracer.threads.get(int(subject)))
             return
         value, at = map(int, rest.split())
         task, at = int(subject), at - state.origin

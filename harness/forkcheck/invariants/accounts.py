@@ -1,0 +1,31 @@
+"""Puts each task that a target has named into one column, and says which processes were counted as workers."""
+
+from collections import Counter
+from typing import get_args
+
+from forkcheck.invariants.facts import Facts
+from forkcheck.model.account import MOST_IDS, Account, Column, commonest
+from forkcheck.model.crowds import peak
+from forkcheck.model.history import Outcome
+
+_COLUMNS: dict[int, Column] = {Outcome.RAISED: "failed", Outcome.DROPPED: "lost", Outcome.ABANDONED: "queued"}
+_LONGEST_COMMAND = 80
+
+
+def account_of(facts: Facts) -> Account | None:
+    if not facts.ending:
+        return None
+    history, workers = facts.history, facts.tree.with_role("worker")
+    starts, asked = Counter(history.started.task.items), Counter(history.produced.task.items)
+    columns: dict[Column, list[int]] = {column: [] for column in (get_args(Column) if history.names else ())}
+    for task, outcome, _ in history.outcomes:
+        is_repeated = outcome <= Outcome.RAISED and starts[task] > max(asked[task], 1)
+        columns["repeated" if is_repeated else _COLUMNS.get(outcome, "done")].append(task)
+    return Account(
+        len(history.names),
+        {column: len(tasks) for column, tasks in columns.items()},
+        {column: [history.names[task] for task in sorted(tasks)[:MOST_IDS]] for column, tasks in columns.items()},
+        commonest(Counter(node.command_line[:_LONGEST_COMMAND] for node in workers)),
+        peak(workers),
+        {facts.ending.text: 1},
+    )

@@ -1,0 +1,1 @@
+"""A command in any language, which is watched as it is."""

@@ -1,0 +1,108 @@
+"""Gives each task that a watched program reported one last outcome, in the terms of a pool's tasks.
+
+A task with no end is dropped if it will never have one, and abandoned if it was still queued when the run was ended.
+"""
+
+import math
+from collections import Counter
+
+from forkcheck.invariants.facts import listing
+from forkcheck.model.history import NOBODY, Doubted, Ended, Fired, Outcome, Stall, Table
+from forkcheck.model.node import Node
+from forkcheck.model.tree import Tree
+
+_OVERDUE_NS = 1_000_000_000
+"""Queues are not strictly in order. Only a task that later ones have passed over for this long is lost."""
+
+
+def close_books(tree: Tree, ending: Ended) -> None:
+    if tree.history.names:
+        _Books(tree, ending).close()
+
+
+class _Books:
+    def __init__(self, tree: Tree, ending: Ended) -> None:
+        history = self._history = tree.history
+        self._end = math.inf if ending.how == "by itself" else ending.at
+        self._outcomes = {task: (outcome, at) for task, outcome, at in history.outcomes}
+        self._queued = {task: at for task, _, at in history.produced}
+        counts = Counter(history.produced.task.items)
+        starts = {task: (process, at) for task, process, at in history.started}
+        put_back = {task for task, at in self._queued.items() if counts[task] > 1 and at > starts.get(task, (0, -1))[1]}
+        self._open = [
+            task
+            for task in range(len(history.names))
+            if task not in self._outcomes
+            or (
+                self._outcomes[task][0] != Outcome.VALUE
+                and (task in put_back or starts.get(task, (0, -1))[1] > self._outcomes[task][1])
+            )
+        ]
+        in_hand = ((task, starts[task]) for task in self._open if task in starts and task not in put_back)
+        self._held = {task: (holder, at) for task, (process, at) in in_hand if (holder := tree.holder(process))}
+        self._newest_served = max((self._queued.get(task, 0) for task in self._outcomes), default=0)
+        self._newest_start = {process: at for task, (process, at) in starts.items() if task in self._outcomes}
+        self._victims = {victim for fired in history.all(Fired) for victim in fired.victims}
+        self._stall = history.first(Stall)
+        self._unsure: list[int] = []
+
+    def close(self) -> None:
+        history = self._history
+        busy_since = min((at for holder, at in self._held.values() if self._outlasted(holder)), default=math.inf)
+        for task in self._open:
+            is_lost = self._left_hand(task) if task in self._held else self._left_queue(task, busy_since)
+            self._outcomes[task] = (Outcome.DROPPED if is_lost else Outcome.ABANDONED, history.end)
+        self._note_doubts()
+        # A task that has failed may start again, as if it had been produced again.
+        starts, finished = Counter(history.started.task.items), set(history.done.task.items)
+        for task, outcome, at in history.outcomes:
+            if outcome == Outcome.RAISED and starts[task] > 1:
+                for _ in range(1 if task in self._queued else 2):
+                    history.produced.add(task, NOBODY, self._queued.setdefault(task, at))
+            if task not in finished:
+                history.done.add(task, NOBODY, at)
+        history.outcomes = Table()
+        for task, (outcome, at) in sorted(self._outcomes.items(), key=lambda item: item[1][1]):
+            history.outcomes.add(task, outcome, at)
+
+    def _outlasted(self, holder: Node) -> bool:
+        return holder.died is None or holder.died >= self._end
+
+    def _left_hand(self, task: int) -> bool:
+        holder, since = self._held[task]
+        if self._outlasted(holder):
+            if self._end < math.inf and since + _OVERDUE_NS < self._newest_start.get(holder.number, 0):
+                # Its worker has gone on to others: it was forgotten, or it runs in a thread beside them.
+                self._unsure.append(task)
+            return not self._stall
+        died = holder.died or 0
+        # A task that is put back after a crash waits behind the rest of the queue.
+        has_queue = len(self._open) > len(self._held)
+        had_its_turn = died + _OVERDUE_NS < (self._newest_served if has_queue else self._end)
+        is_excusable = holder.number in self._victims and self._history.contract.tasks_per_death
+        if self._end == math.inf or had_its_turn or is_excusable or not holder.status:
+            return True
+        self._unsure.append(task)
+        return False
+
+    def _left_queue(self, task: int, busy_since: float) -> bool:
+        if self._end == math.inf:
+            return True
+        queued = self._queued.get(task, math.inf)
+        if self._stall and busy_since == math.inf:
+            return queued < self._newest_served
+        # It may be waiting for one worker, which is busy with a long task.
+        return queued + _OVERDUE_NS < self._newest_served <= busy_since + _OVERDUE_NS
+
+    def _note_doubts(self) -> None:
+        history = self._history
+        strangers = [task for task in self._outcomes if self._queued and task not in self._queued]
+        unmatched = [task for task in self._open if task in self._queued and task not in self._held]
+        if strangers and unmatched:
+            first, second = (repr(history.names[tasks[0]][:100]) for tasks in (strangers, unmatched))
+            text = f"the ids do not match: {first} was never produced, and {second} never done"
+            history.events.append(Doubted(history.end, "exactly-once", text, even_if_broken=True))
+        if self._unsure:
+            ids = listing([history.names[task] for task in self._unsure])
+            text = f"the run ended too soon to tell whether these tasks were lost: {ids}; try --until-drained"
+            history.events.append(Doubted(history.end, "exactly-once", text))

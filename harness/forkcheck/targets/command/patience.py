@@ -1,0 +1,144 @@
+"""When a watched program is hung, when it has done all its tasks, and what its stop leaves unknown.
+
+Nobody knows how long its work should take. So only three things are a hang: a proved deadlock, reported tasks that
+wait while none finishes, and a stop that is not obeyed.
+"""
+
+import math
+
+from forkcheck.invariants.facts import listing
+from forkcheck.kernel import procfs, waits
+from forkcheck.model.history import OWNER, Doubted, Stall
+from forkcheck.model.program import Program
+from forkcheck.supervisor.deadlock import Rest
+from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.watchdog import BRIEF_SHARE, LONGEST_TIMEOUT_SECONDS
+from forkcheck.targets.command.events import CommandEvents
+
+_QUIET_SECONDS = 1
+"""For this long, nothing need happen in a program that is getting on."""
+
+
+class CommandPatience:
+    suspicious = False
+
+    def __init__(self, state: RunState, program: Program, events: CommandEvents) -> None:
+        self._state = state
+        self._program = program
+        self._events = events
+        self._rest: Rest | None = None
+        self._progress = self._outcomes = 0
+        # These are fair times.
+        self._moved = self._served = self._worked = self._asked = 0.0
+        self._stopped = math.inf
+        self._longest_gap = 0.0
+        self._is_understood = True
+
+    def tick(self, elapsed_ns: int, *, fault_pending: bool) -> bool:
+        state, now = self._state, self._state.fair_seconds
+        if state.progress != self._progress:
+            self._progress, self._moved = state.progress, now
+        if len(state.history.outcomes) != self._outcomes:
+            self._outcomes, self._longest_gap = len(state.history.outcomes), max(self._longest_gap, now - self._served)
+            self._served = now
+        elif not self._waiting():
+            self._served = now
+        if self._events.unfinished and not self._served < now:
+            self._asked = now
+        return False
+
+    def _waiting(self) -> int:
+        """A task that went down with its worker waits for nobody. A kill may also cost one that had not yet started."""
+        state, events = self._state, self._events
+        nodes = state.tree.nodes
+        dead = [
+            holders[-1] for holders in events.holders.values() if holders[-1] in nodes and nodes[holders[-1]].status
+        ]
+        return max(len(events.unfinished) - len(dead) - len(state.victims.difference(dead)), 0)
+
+    def stall(self, rest: Rest | None) -> Stall | None:
+        state, program = self._state, self._program
+        self._rest, now = rest, state.fair_seconds
+        is_frozen = rest is not None and rest.waker == "nothing"
+        if state.step:
+            is_over = is_frozen or now - self._stopped >= program.stop_grace
+            lapse = f"does not exit after {program.stop_signal}"
+            return Stall(state.now, is_frozen, now - self._stopped, [], lapse) if is_over else None
+        if is_frozen and (self._waits_to_write() or not self._handles_stop(wrapped_too=True)):
+            return Stall(state.now, True, now - self._moved, [], "never ends")
+        if now - self._served < state.contract.patience * (1 - BRIEF_SHARE):
+            return None
+        # A slow start and a long task get more time, as long as the run goes on anyway.
+        if not (len(state.history.started) or self._outcomes) or self._is_working():
+            self._worked = now
+        is_slow = now - self._worked < state.contract.patience and now - self._served < LONGEST_TIMEOUT_SECONDS
+        return None if is_slow else self._starving()
+
+    def _starving(self) -> Stall | None:
+        state = self._state
+        waited = state.fair_seconds - self._served
+        if waited < state.contract.patience or not self._understands():
+            return None
+        ids = listing([state.history.names[task] for task in sorted(self._events.unfinished)])
+        return Stall(state.now, False, waited, [], "finishes no task", f"waiting: {ids}")
+
+    def _understands(self) -> bool:
+        self._is_understood = self._is_understood and self._events.are_understood()
+        return self._is_understood
+
+    def _is_working(self) -> bool:
+        """Whether a process that may have a task computes, or sleeps for longer than one that polls."""
+        state, history = self._state, self._state.history
+        holders = {process for holders in self._events.holders.values() for process in holders}
+        if not holders and len(history.started) and history.started.at.items[-1] < history.outcomes.at.items[-1]:
+            # It reports the start of each task, and has none in hand.
+            return False
+        for thread in state.threads():
+            node = state.tree.nodes[thread.process_number]
+            line = {node.number, *(each.number for each in node.ancestors)}
+            if holders & line if holders & state.present.keys() - {OWNER} else node.role in ("worker", "subprocess"):
+                stat, schedule = procfs.stat_of(thread.tid), procfs.schedule_of(thread.tid)
+                computes = stat and schedule and stat.state in "RD" and schedule.running_ns > _QUIET_SECONDS * 1e9
+                brief = state.contract.patience * BRIEF_SHARE
+                if computes or brief < state.tracer.timers.wait_of(thread.tid).seconds <= LONGEST_TIMEOUT_SECONDS:
+                    return True
+        return False
+
+    def _waits_to_write(self) -> bool:
+        """An idle program waits for input."""
+        calls = (waits.wait_of(thread.tid).call for thread in self._state.threads())
+        return any(call in waits.WRITES for call in calls)
+
+    def _handles_stop(self, *, wrapped_too: bool = False) -> bool:
+        nodes = (self._state.tree.nodes[number] for number in self._state.present)
+        parents = (node for node in nodes if node.number == OWNER or (wrapped_too and node.children))
+        stop = procfs.bit(self._program.stop_signal.number)
+        statuses = (procfs.status_of(node.pid) for node in parents)
+        return any(not status or (status.caught | status.blocked) & stop for status in statuses)
+
+    def is_drained(self) -> bool:
+        """A task that went down with its worker gets the patience to come back."""
+        state = self._state
+        quiet = state.fair_seconds - self._moved
+        if not len(state.history.produced):
+            return quiet >= LONGEST_TIMEOUT_SECONDS
+        if not self._events.unfinished:
+            return state.fair_seconds - self._asked >= _QUIET_SECONDS and quiet >= _QUIET_SECONDS * BRIEF_SHARE
+        return quiet >= state.contract.patience and not (self._waiting() and self._understands())
+
+    def at_stop(self) -> Stall | None:
+        """Records why the stop leaves `no-hang` open, if it does."""
+        state = self._state
+        self._stopped = now = state.fair_seconds
+        waited, doubt = now - self._served, ""
+        if (stall := self._starving()) and now - self._worked >= state.contract.patience * BRIEF_SHARE:
+            return stall
+        if self._waiting() and (not self._outcomes or waited > max(2 * self._longest_gap, _QUIET_SECONDS)):
+            doubt = f"tasks were waiting, and none had finished for {waited:.1f} s"
+        elif self._rest and self._waits_to_write():
+            doubt = "it stood still, and waited to write"
+        elif now - self._moved > min(_QUIET_SECONDS, now / 2) and not self._handles_stop():
+            doubt = f"it had made no progress for {now - self._moved:.1f} s, and had no handler for the signal"
+        if doubt:
+            state.record(Doubted(state.now, "no-hang", f"the program may have been hung: at the stop {doubt}"))
+        return None

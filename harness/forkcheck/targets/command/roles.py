@@ -1,0 +1,221 @@
+"""Which processes of a watched program are its workers, and how far that is known.
+
+The workers are the topmost processes that run one program side by side. That is a guess, unless they match
+`workers_match`, report tasks, or are the program's own children. So each reading has two bounds: how many were surely
+at work at once, and how many may have been. A limit that lies between the two is neither kept nor broken.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+
+from forkcheck.model.crowds import peak, width
+from forkcheck.model.faults import Role
+from forkcheck.model.history import OWNER, Fired, Returned
+from forkcheck.model.node import Node
+from forkcheck.model.tree import Tree
+
+_SHELLS = re.compile(r"(ba|da|a|k|mk|z)?sh")
+_VERSION = re.compile(r"[\d.]+t?$")
+_RECENT_PROCESSES = 100
+"""How many of the dead are looked at while the run goes on."""
+
+
+def program_of(node: Node) -> str:
+    return _VERSION.sub("", node.command_line.partition(" ")[0].rpartition("/")[2])
+
+
+def is_from_shell(node: Node) -> bool:
+    """A shell forks for every command, and not only for the jobs that it runs side by side."""
+    return node.parent is not None and bool(_SHELLS.fullmatch(program_of(node.parent)))
+
+
+class Reading:
+    """`nodes` are in the order of their birth, and hold the ancestors of each."""
+
+    def __init__(self, tree: Tree, nodes: Collection[Node]) -> None:
+        history = tree.history
+        assert history.plan.program
+        self._tree = tree
+        self._pattern = history.plan.program.workers_match
+        self._limit = history.plan.workers
+        self._shells_with_jobs = {node.parent for node in nodes if node.in_background}
+        self.candidates = self._candidates([node for node in nodes if node.number != OWNER])
+        self._reporters = [node for node in self.candidates if _reports(node)]
+        self._families = self._families_of(self.candidates)
+        self.teams = self._teams()
+        """The families that could be the pool."""
+        self.workers = self._workers()
+
+    def _candidates(self, nodes: list[Node]) -> list[Node]:
+        """All but the helpers, and but what a helper or a task has started."""
+        history = self._tree.history
+        at_work = {each.number for node in nodes if _reports(node) for each in (node, *node.ancestors)}
+        excused = set(history.produced.value.items) - at_work if at_work else set()
+        blows = [fired for fired in history.all(Fired) if history.plan.faults[fired.fault].lethal]
+        ready = history.first(Returned) if blows else None
+        if blows and (not ready or ready.at > blows[0].at or any(node.named_role for node in nodes)):
+            # One that a fault ended before it could say its role may have been a helper.
+            victims = {victim for fired in blows for victim in fired.victims}
+            excused |= {node.number for node in nodes} if OWNER in victims else victims
+        helpers_hold_the_pool = all(child.declared_helper for child in self._tree.nodes[OWNER].children)
+        found: dict[Node, None] = {}
+        closed: set[Node] = set()
+        for node in nodes:
+            is_inside = node.parent in closed
+            is_helper = node.declared_helper or node.number in excused
+            if self._matches(node) and (_reports(node) or not (is_inside or is_helper)):
+                found[node] = None
+            keeps_to_itself = node.declared_helper and not (
+                node.is_fork_server or helpers_hold_the_pool or self._pattern
+            )
+            if is_inside or keeps_to_itself or (node in found and _reports(node)):
+                closed.add(node)
+        return list(found)
+
+    def _matches(self, node: Node) -> bool:
+        if not self._pattern:
+            return True
+        if not node.commands and self._is_beside_jobs(node):
+            # A subshell, such as that of `$(jobs)`, has the command line of the jobs.
+            return False
+        return any(re.search(self._pattern, line) for line in node.commands or [node.inherited_command])
+
+    def _is_beside_jobs(self, node: Node) -> bool:
+        return node.parent in self._shells_with_jobs and not node.in_background
+
+    def _families_of(self, nodes: list[Node]) -> dict[tuple[str, ...], list[Node]]:
+        """By the programs that lead to them. The middle process of a double fork is passed over."""
+        members, families = set(nodes), defaultdict(list)
+        lines: dict[Node, tuple[str, ...]] = {}
+        for node in nodes:
+            lines[node] = next((lines[above] for above in node.ancestors if above in lines), ())
+            if _reports(node) or not any(child in members and _outlives(child, node) for child in node.children):
+                lines[node] += ("" if self._pattern else program_of(node),)
+                families[lines[node]].append(node)
+        return families
+
+    def _teams(self) -> list[list[Node]]:
+        teams: dict[tuple[str, ...], list[Node]] = {}
+        for line, family in sorted(self._families.items(), key=lambda item: len(item[0])):
+            is_team = len(family) > 1 and peak(family) >= min(self._limit, 2)
+            if is_team and not any(line[: len(other)] == other for other in teams):
+                teams[line] = family
+        return list(teams.values())
+
+    @cached_property
+    def _own_children(self) -> set[Node]:
+        """Those with nothing but helpers between them and the owner."""
+        return {node for line, family in self._families.items() if len(line) == 1 for node in family}
+
+    def _workers(self) -> list[Node]:
+        if self._reporters:
+            at_work = {each for node in self._reporters for each in (node, *node.ancestors)}
+            teams = [team for team in self.teams if not at_work.isdisjoint(team)]
+            return max([*teams, self._reporters], key=peak)
+        if self.teams:
+            team = max(self.teams, key=_lifetime)
+            return self.surely_workers(team) or team
+        if self._pattern:
+            return self._families[max(self._families, key=len)] if self._families else []
+        return [node for node in self.candidates if node in self._own_children]
+
+    def surely_workers(self, team: list[Node]) -> list[Node]:
+        if self._pattern:
+            return [node for node in team if not self._is_beside_jobs(node)]
+        if self._reporters:
+            return []
+        return [node for node in team if node in self._own_children and (node.in_background or not is_from_shell(node))]
+
+    @property
+    def fewest(self) -> int:
+        """However the tree is read, so many workers were alive at once."""
+        sure = min((peak(self.surely_workers(team)) for team in self.teams), default=0)
+        return max(sure, peak(self._reporters))
+
+    @property
+    def most(self) -> int:
+        """However the tree is read, no more workers were alive at once."""
+        workers = set(self.workers)
+        are_copies = bool(self.teams) and all(map(_is_copy, workers))
+        is_settled = self._pattern or self._reporters or are_copies
+        if not (is_settled or (len(self.teams) == 1 and self.teams[0] == self.surely_workers(self.teams[0]))):
+            return width(self.candidates).side_by_side
+        theirs: set[Node] = set()
+        for node in self.candidates:
+            if (
+                node not in workers
+                and (node.parent in workers or node.parent in theirs)
+                and not _outlives(node, node.parent)
+            ):
+                theirs.add(node)
+        # Other programs beside such workers are not of their pool, but may be the pool in their place.
+        programs = set(map(program_of, workers)) if is_settled and not self._pattern else None
+        groups: defaultdict[bool, list[Node]] = defaultdict(list)
+        for node in self.candidates:
+            if node not in theirs:
+                groups[programs is None or program_of(node) in programs].append(node)
+        widths = [width(group).side_by_side for group in groups.values()]
+        # A worker with more children than the limit may itself be the pool's parent.
+        return max(peak(workers), width(workers | theirs).under_one, *widths)
+
+    def roles(self) -> dict[Node, Role]:
+        """Any other process is a subprocess."""
+        helpers = [node for node in self._tree.nodes.values() if node.declared_helper]
+        above: dict[Node, Role] = dict.fromkeys(helpers, "helper")
+        for worker in self.workers:
+            for ancestor in worker.ancestors:
+                if ancestor in above:
+                    break
+                above[ancestor] = "helper"
+        return above | dict.fromkeys(self.workers, "worker")
+
+
+class LiveRoles:
+    """Reads the tree again when a role is asked for and something has changed."""
+
+    def __init__(self) -> None:
+        self._changes = -1
+        self._alive: list[Node] = []
+        self._known = 0
+
+    def reading(self, tree: Tree) -> Reading:
+        if self._changes != tree.changes:
+            total = len(tree.nodes)
+            newborn = map(tree.nodes.__getitem__, range(self._known, total))
+            self._alive, self._known = [node for node in (*self._alive, *newborn) if node.status is None], total
+            recent = map(tree.nodes.__getitem__, range(max(total - _RECENT_PROCESSES, 0), total))
+            nodes = {each for node in (*self._alive, *recent) for each in (node, *node.ancestors)}
+            self._changes, self._reading = tree.changes, Reading(tree, sorted(nodes, key=lambda node: node.number))
+            self._roles = self._reading.roles()
+        return self._reading
+
+    def __call__(self, tree: Tree, node: Node) -> Role:
+        workers = self.reading(tree).workers
+        is_newborn = node.number == len(tree.nodes) - 1 and not node.commands and not node.declared_helper
+        # It has yet to execute the workers' program.
+        if is_newborn and not is_from_shell(node) and any(worker.parent is node.parent for worker in workers):
+            return "worker"
+        return self._roles.get(node, "subprocess")
+
+
+def _reports(node: Node) -> bool:
+    return node.calls_itself_worker or (node.ran_task and not node.named_role)
+
+
+def _outlives(child: Node, parent: Node | None) -> bool:
+    """Whether a parent that was not killed left the child behind."""
+    if not parent or parent.status != 0 or parent.died is None:
+        return False
+    return child.died is None or child.died > parent.died
+
+
+def _is_copy(node: Node) -> bool:
+    """Of a parent that is no shell."""
+    return node.parent is not None and program_of(node) == program_of(node.parent) and not is_from_shell(node)
+
+
+def _lifetime(family: list[Node]) -> int:
+    end = max(max(node.born, node.died or 0) for node in family)
+    return sum((end + 1 if node.died is None else node.died) - node.born for node in family)

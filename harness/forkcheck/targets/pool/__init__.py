@@ -1,0 +1,1 @@
+"""A pool in Python, which the driver calls as its plan says."""
