@@ -1,9 +1,9 @@
 """forkpool against its peers, as a Markdown table.
 
-    python tests/benchmarks/pools.py [ROW...] [--pools NAME,NAME] [--rounds N]
+    python tests/benchmarks/pools.py [ROW...] [--pools NAME,NAME] [--rounds N] [--time SECONDS]
 
 Every sample is taken in a fresh interpreter that has imported only that pool. Pools take turns within each round, and
-a figure is the median of the rounds. A peer that is over three times behind the best peer is sampled only once.
+a figure is the median of the rounds. Only the two peers that lead after the first round are sampled again.
 """
 
 from __future__ import annotations
@@ -16,13 +16,14 @@ import select
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 from pools_contestants import CONTESTANTS, Unsupported
 from pools_rows import ROWS, WORKERS, Row
 
 SAMPLE_LIMIT_SECONDS = 90  # for a pool that hangs; a million items on a busy machine need most of it
-FAR_BEHIND = 3
+RIVALS = 2
 OURS = "forkpool"
 
 
@@ -68,22 +69,21 @@ def best_peer(row: Row, figures: dict[str, float | str]) -> float | None:
     return (max if row.more_is_better else min)(peers, default=None)
 
 
-def contest(name: str, pools: list[str], rounds: int) -> dict[str, float | str]:
-    row = ROWS[name]
+def contest(name: str, pools: list[str], rounds: int, deadline: float) -> tuple[dict[str, float | str], int]:
+    """Each pool's figure, and the rounds that there was time for."""
     figures = {pool: sample(name, pool) for pool in pools}
-    best = best_peer(row, figures)
-    samples = {
-        pool: [figure]
-        for pool, figure in figures.items()
-        if isinstance(figure, float) and (pool == OURS or best is None or lead(row, best, figure) < FAR_BEHIND)
-    }
-    for _ in range(rounds - 1 if best is not None else min(rounds - 1, 2)):
+    measured = [pool for pool, figure in figures.items() if isinstance(figure, float)]
+    peers = sorted(set(measured) - {OURS}, key=figures.get, reverse=ROWS[name].more_is_better)
+    samples = {pool: [figures[pool]] for pool in measured if pool == OURS or pool in peers[:RIVALS]}
+    done = 1
+    while done < rounds and time.monotonic() < deadline:
+        done += 1
         for pool, taken in samples.items():
             if isinstance(figure := sample(name, pool), float):
                 taken.append(figure)
             elif pool == OURS:
-                return figures | {OURS: figure}  # our own failures are never averaged away
-    return figures | {pool: statistics.median(taken) for pool, taken in samples.items()}
+                return figures | {OURS: figure}, done  # our own failures are never averaged away
+    return figures | {pool: statistics.median(taken) for pool, taken in samples.items()}, done
 
 
 def show(figure: float | str) -> str:
@@ -108,6 +108,7 @@ def main() -> int:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"of {', '.join(ROWS)}; by default, all")
     parser.add_argument("--pools", type=lambda names: names.split(","), default=list(CONTESTANTS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--time", type=float, default=math.inf, help="seconds for all; a slow row gets fewer rounds")
     parser.add_argument("--sample", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if unknown := (set(arguments.rows) - set(ROWS)) | (set(arguments.pools) - set(CONTESTANTS)):
@@ -117,15 +118,17 @@ def main() -> int:
         return 0
     print(
         f"CPython {platform.python_version()}, Linux {platform.machine()}, {len(os.sched_getaffinity(0))} processors, "
-        f"load {os.getloadavg()[0]:.2f} at the start, {WORKERS} workers, median of {arguments.rounds} rounds\n"
+        f"load {os.getloadavg()[0]:.2f} at the start, {WORKERS} workers, medians\n"
     )
-    print("| work |", " | ".join(arguments.pools), "| against the best peer | target |")
-    print("|---|" + "---:|" * (len(arguments.pools) + 1) + "---|")
+    print("| work |", " | ".join(arguments.pools), "| against the best peer | target | rounds |")
+    print("|---|" + "---:|" * (len(arguments.pools) + 1) + "---|---:|")
     failed = False
-    for name in arguments.rows or ROWS:
-        figures = contest(name, arguments.pools, arguments.rounds)
+    names, end = arguments.rows or list(ROWS), time.monotonic() + arguments.time
+    for position, name in enumerate(names):
+        share = (end - time.monotonic()) / (len(names) - position)
+        figures, rounds = contest(name, arguments.pools, arguments.rounds, time.monotonic() + share)
         failed |= isinstance(figures.get(OURS), str)
-        print("|", " | ".join(cells(ROWS[name], figures)), "|", flush=True)
+        print("|", " | ".join(cells(ROWS[name], figures)), f"| {rounds} |", flush=True)
     return int(failed)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import TimeoutError
 from functools import partial
-from itertools import chain, islice, repeat, starmap
+from itertools import chain, islice, repeat
 from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Callable, TypeVar
@@ -157,7 +157,7 @@ class Flow:
 def drain(values: list[_T]) -> Iterator[_T]:
     """The values in order, each of which the list lets go of as it is taken."""
     values.reverse()
-    return starmap(values.pop, repeat((), len(values)))
+    return map(list.pop, repeat(values, len(values)))
 
 
 def _flatten(block: list[Any], chunked: bool) -> Iterator[Any]:

@@ -31,6 +31,8 @@ class ProcessPoolExecutor(Pool):
     ) -> None:
         if max_workers is None and options.get("workers") is None:
             max_workers = getattr(os, "process_cpu_count", os.cpu_count)() or 1
+        if isinstance(max_workers, bool):
+            max_workers = int(max_workers)
         if isinstance(max_workers, (int, float)) and max_workers <= 0:
             raise ValueError(f"max_workers must be greater than 0, not {max_workers}")
         if mp_context is None:

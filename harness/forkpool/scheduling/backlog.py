@@ -7,9 +7,11 @@ from __future__ import annotations
 
 from collections import deque
 from concurrent.futures import CancelledError
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
-from forkpool.scheduling.batch import Batch, Pace
+from forkpool.scheduling.batch import Batch, Pace, are_small_scalars
 from forkpool.scheduling.callbacks import Callbacks
 from forkpool.scheduling.future import Task
 from forkpool.scheduling.stream import Stream
@@ -167,6 +169,11 @@ class Calls(Batch):
         return [
             task._arguments if task._function is _INSIDE else (task._function, task._arguments) for task in self._tasks
         ]
+
+    def can_pack(self, records: list[Any]) -> bool:
+        if set(map(type, records)) != {tuple} or any(map(itemgetter(1), records)):
+            return False
+        return are_small_scalars(list(chain.from_iterable(map(itemgetter(0), records))))
 
     def hold(self, index: int, captured: Captured) -> None:
         _hold(self._tasks[index], captured)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any
 
-from forkpool.transport.channel import MOST_TASKS
+from forkpool.transport.channel import BATCH_BYTES, MOST_TASKS
 from forkpool.transport.pickling import Captured, Codec
 
 _TARGET_MICROSECONDS = 1000  # long enough to hide the cost of a wake-up, and short enough not to be felt
@@ -25,6 +25,14 @@ class Pace:
         self.size = max(1, min(fitting, self.size * _GROWTH, MOST_TASKS))
 
 
+def are_small_scalars(values: list[Any]) -> bool:
+    """Such values cannot fail to unpickle or affect each other, so the tasks that they are for can share one pickle."""
+    kinds = set(map(type, values))
+    if kinds == {str} or kinds == {bytes}:
+        return sum(map(len, values)) < BATCH_BYTES
+    return kinds <= {float} or (kinds == {int} and max(max(values), -min(values)) < 1 << 64)
+
+
 class Batch(ABC):
     pace: Pace
     codec: Codec
@@ -38,6 +46,10 @@ class Batch(ABC):
     @abstractmethod
     def records(self) -> list[Any]:
         """What to send for each task."""
+
+    def can_pack(self, records: list[Any]) -> bool:
+        """Whether records without the function can share one pickle."""
+        return are_small_scalars(records)
 
     @abstractmethod
     def hold(self, index: int, captured: Captured) -> None:

@@ -64,8 +64,9 @@ class Worker(Seat):
         None does if the first cannot be sent, and then that has failed.
         """
         records = batch.records()
+        pack = len(records) > 1 and not batch.with_function and batch.can_pack(records)
         try:
-            loaded = self.channel.load(batch.head, records, partial(batch.capture, records))
+            loaded = self.channel.load(batch.head, records, pack, partial(batch.capture, records))
         except OSError as error:
             loaded = Failure.caught(error)
         if isinstance(loaded, Failure):
@@ -97,7 +98,7 @@ class Worker(Seat):
         """Return all but the first `keep` tasks to the backlog, with their arguments as they were sent."""
         if keep >= len(batch):
             return
-        records = batch.records()
+        records = [] if self.channel.packed else batch.records()  # packed ones cannot change
         for index in range(keep, len(records)):
             record = records[index]
             if type(record) is not Captured and type(record) not in SCALARS:

@@ -25,16 +25,6 @@ _KEPT_BYTES = 1 << 18  # what `trim` leaves
 _EXPRESS_HEADER = struct.Struct("B7x4q")  # the order, and the table for one task
 
 
-def _packable(items: list[Any]) -> bool:
-    """Small immutable values cannot fail to unpickle or affect each other, so they can share one pickle."""
-    if len(items) < 2:
-        return False
-    kinds = set(map(type, items))
-    if kinds == {str} or kinds == {bytes}:
-        return sum(map(len, items)) < BATCH_BYTES
-    return kinds == {float} or (kinds == {int} and max(max(items), -min(items)) < 1 << 64)
-
-
 def _records_start(tasks: int) -> int:
     """Just after the table, so that a small batch lies in one page."""
     return TABLE_START + 8 * (2 * tasks + 3)
@@ -60,6 +50,7 @@ class OwnerEnd(Channel):
         self.watch_step = self._watching.post
         self._acquire_steps = (self._results.post, self._results.try_take)
         self._collected = self._results_taken = 0
+        self.packed = False
         self.argument_bytes_per_task = 0
         self.swollen = False
 
@@ -84,17 +75,19 @@ class OwnerEnd(Channel):
         if descriptor >= 0:
             os.close(descriptor)
 
-    def load(self, head: bytes, records: list[Any], capture: Callable[[int], Captured]) -> int | Failure:
+    def load(self, head: bytes, records: list[Any], pack: bool, capture: Callable[[int], Captured]) -> int | Failure:
         """Write a batch and return how many tasks went in, or why the first cannot be sent.
 
-        `capture` pickles the record at an index the slow way, and keeps the pickle.
+        With `pack`, all go in one pickle. `capture` pickles the record at an index the slow way, and keeps the pickle.
         """
         table = self._table
         table[1] = _records_start(len(records))
         table[2] = self._write([head], table[1])
         count = 0
-        if table[2]:
-            count = (_packable(records) and self._pack(records)) or self._write_each(records, capture)
+        self.begin_collecting()
+        self.packed = bool(pack and table[2] and (count := self._pack(records)))
+        if table[2] and not count:
+            count = self._write_each(records, capture)
         if not count:
             first = capture(0)
             if first.failure is not None:
@@ -103,7 +96,6 @@ class OwnerEnd(Channel):
             count, table[2], table[3] = 1, table[1], table[1]
         table[COUNT] = count
         self.argument_bytes_per_task = (table[count + 2] - table[2]) // count
-        self.begin_collecting()
         self._tickets.reset(count)
         self._results.reset(0)
         return count
@@ -144,6 +136,7 @@ class OwnerEnd(Channel):
         self._bell.post()
 
     def begin_collecting(self) -> None:
+        self.packed = False
         self._collected = self._results_taken = 0
 
     def take_back(self, most: int) -> int:

@@ -274,3 +274,17 @@ def test_what_a_finished_task_printed_survives_a_later_kill(output):
             pool.submit(signal.raise_signal, signal.SIGKILL)
     """
     assert output(source).split() == list(map(str, range(50)))
+
+
+def wait_if_told(descriptor):
+    return descriptor and len(os.read(descriptor, 8))
+
+
+def test_calls_that_share_a_pickle_survive_being_taken_back(mailbox):
+    release = mailbox()
+    with Pool(2) as pool:
+        submitted = [pool.submit(wait_if_told, release.reader if n == 3000 else 0) for n in range(6000)]
+        slow = submitted.pop(3000)
+        assert {future.result() for future in submitted} == {0}
+        release.put()
+        assert slow.result() == 8
