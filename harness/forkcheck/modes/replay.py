@@ -87,9 +87,9 @@ def _start(session: Session, config: Config, path: Path, saved: Replay) -> Campa
     session.folders = tuple(dict.fromkeys([*session.folders, *elsewhere]))
     target = target_of(pool, config.settings.python, session.folders)
     subject = session.subject_of(target, shlex.join(plan.program.arguments) if plan.program else pool, Limits())
-    campaign = config.campaign(Scenario(name=path.stem, contract=saved.contract if pool == saved.pool else {}), subject)
+    scenario = Scenario(name=path.stem, contract=saved.contract if pool == saved.pool else {})
     if not plan.program:
-        probe(session.supervisors[0], campaign.contract, plan.workers, plan.options)
+        probe(session.supervisors[0], config.campaign(scenario, subject).contract, plan.workers, plan.options)
     if lacking := features.of(plan).intersection(get_args(Use)).difference(subject.offers):
         raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
-    return campaign
+    return config.campaign(scenario, subject)

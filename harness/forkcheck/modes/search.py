@@ -41,8 +41,8 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         target = target_of(pool, config.settings.python, session.folders)
         progress.seeded(config.seed)
         subject = session.subject_of(target, pool, limits)
+        _probe_all(session.supervisors[0], [config.campaign(scenario, subject) for scenario in scenarios], limits)
         campaigns = [config.campaign(scenario, subject) for scenario in scenarios]
-        _probe_all(session.supervisors[0], campaigns, limits)
         session.open(subject, config.seed)
         sources = [source for each in campaigns for source in sources_of(each, config.seed, endless=not sweep)]
         session.search(sources, limits, required)

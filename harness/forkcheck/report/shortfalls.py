@@ -23,7 +23,8 @@ def unexercised(parts: Sequence[Summary]) -> list[str]:
 def shortfalls(parts: Sequence[Summary]) -> list[str]:
     """The reasons why these parts together are no pass, though none has failed."""
     proven = {name for part in parts for name, tally in part.invariants.items() if tally.passed or tally.accepted}
-    unproven = dict.fromkeys(name for part in parts for name in part.targets if name not in proven)
+    explained = {reason.partition(":")[0] for part in parts for reason in part.reasons}
+    unproven = dict.fromkeys(name for part in parts for name in part.targets if name not in proven | explained)
     lacking = unexercised(parts)
     is_sweep = any(part.coverage and part.command != "run" for part in parts)
     lacks = {

@@ -7,17 +7,21 @@ import sys
 import time
 from typing import Any
 
+from msgspec.structs import replace
+
 from forkcheck.driver.adapters import BUILT_IN
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import HarnessError, UsageError, suggest
-from forkcheck.model.history import OWNER, History, Offered, Returned
+from forkcheck.model.history import OWNER, History, Offered, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
+from forkcheck.model.units import Seconds
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, TargetSpec
 
 _LEAST_PROBE_SECONDS, _PROBE_SECONDS = 1, 60
+_START_PATIENCES = 3
 
 
 def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> TargetSpec:
@@ -46,16 +50,24 @@ def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> T
 def probe(
     supervisor: Supervisor, contract: Contract, workers: int, options: dict[str, Any], deadline: float = math.inf
 ) -> Subject:
-    """Also learns which uses the pool offers, which for a user's own shows only once it exists."""
+    """Also learns which uses the pool offers, which for a user's own shows only once it exists.
+
+    A pool that is slow to start is as slow to replace a worker, so that time is added to its patience.
+    """
     subject = supervisor.subject
     plan = Plan(workers, (Open(), Submit(), Collect(), Shutdown(), Exit()), options=options)
     # Haste is safe here, as no verdict comes of it.
+    patient = replace(contract, patience=Seconds(_START_PATIENCES * contract.patience))
     for hasty in (True, False):
         limit = min(max(deadline, time.monotonic() + _LEAST_PROBE_SECONDS * hasty), time.monotonic() + _PROBE_SECONDS)
-        result = supervisor.run(Order(plan, contract, limit, hasty=hasty, keep=True))
+        result = supervisor.run(Order(plan, contract if hasty else patient, limit, hasty=hasty, keep=True))
         history = codec.decode(result.history, History)
-        if opened := history.first(Returned):
+        opened, stall = history.first(Returned), history.first(Stall)
+        if len(history.started) or (opened and (not stall or stall.proven)):
             break
+    if (seconds := min(history.started.at.items, default=0) / 1e9) > contract.patience / 2:
+        own = codec.convert(subject.contract, Contract, "contract").patience
+        subject.contract = subject.contract | {"patience": max(own, math.ceil(Contract().patience + seconds))}
     if opened and opened.error and result.host_limit:
         raise HarnessError(f"{result.host_limit} is too low for pool {subject.pool} to start: {opened.error}")
     if opened and opened.error:
