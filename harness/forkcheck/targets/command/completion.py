@@ -58,7 +58,7 @@ def _ending(facts: Facts, program: Program) -> Ended:
         text = f"{owner.fate} after a fault"
         return Ended(died, "gave up", text) if stop is None else Ended(stop, "as told", text)
     text = owner.fate if stop is None else f"{owner.fate} after the stop"
-    if status > 0:
+    if status >= 0:
         hint = "" if stop is not None else f"; if that is right, pass --expect-exit {status}"
         history.events.append(Doubted(died, "no-hang", f"the program {text}, and not with {program.expect_exit}{hint}"))
     return Ended(stop or died, "by itself" if stop is None else "as told", text, crashed=status < 0)

@@ -24,6 +24,7 @@ class CommandEvents:
         """The tasks that were produced or started, and are not over."""
         self.holders: dict[int, list[int]] = {}
         """For each task in hand, the processes that started it."""
+        self.reports_starts = False
         self._lines: deque[Line] = deque()
         self._numbers: dict[str, int] = {}
         self._produced: set[int] = set()
@@ -103,6 +104,7 @@ class CommandEvents:
             state.task_started(task, process, self._now)
             self._listener.on_task("task-start", task, thread)
         if word == "started":
+            self.reports_starts = True
             return
         if holders := self.holders.get(task, []):
             holders.remove(process if process in holders else holders[0])

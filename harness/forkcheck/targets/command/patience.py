@@ -10,13 +10,17 @@ from forkcheck.invariants.facts import listing
 from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import OWNER, Doubted, Stall
 from forkcheck.model.program import Program
-from forkcheck.supervisor.deadlock import Rest
+from forkcheck.supervisor.deadlock import Rest, Schedules, sample
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.tracking import Thread
 from forkcheck.supervisor.watchdog import BRIEF_SHARE, LONGEST_TIMEOUT_SECONDS
 from forkcheck.targets.command.events import CommandEvents
 
 _QUIET_SECONDS = 1
 """For this long, nothing need happen in a program that is getting on."""
+_START_PATIENCES = 2
+_COMPUTING_SHARE = 0.25
+"""Of a core. What polls takes less."""
 
 
 class CommandPatience:
@@ -29,7 +33,9 @@ class CommandPatience:
         self._rest: Rest | None = None
         self._progress = self._outcomes = 0
         # These are fair times.
-        self._moved = self._served = self._worked = self._asked = 0.0
+        self._moved = self._served = self._asked = self._looked = 0.0
+        self._worked = -math.inf
+        self._schedules: Schedules = {}
         self._stopped = math.inf
         self._longest_gap = 0.0
         self._is_understood = True
@@ -66,43 +72,56 @@ class CommandPatience:
             return Stall(state.now, is_frozen, now - self._stopped, [], lapse) if is_over else None
         if is_frozen and (self._waits_to_write() or not self._handles_stop(wrapped_too=True)):
             return Stall(state.now, True, now - self._moved, [], "never ends")
-        if now - self._served < state.contract.patience * (1 - BRIEF_SHARE):
+        patience = state.contract.patience
+        if now - self._served < patience / 2:
             return None
-        # A slow start and a long task get more time, as long as the run goes on anyway.
-        if not (len(state.history.started) or self._outcomes) or self._is_working():
+        if now - self._looked >= patience * BRIEF_SHARE and self._is_working():
             self._worked = now
-        is_slow = now - self._worked < state.contract.patience and now - self._served < LONGEST_TIMEOUT_SECONDS
-        return None if is_slow else self._starving()
+        return (
+            self._starving() if now - self._worked >= patience or now - self._served > LONGEST_TIMEOUT_SECONDS else None
+        )
 
     def _starving(self) -> Stall | None:
         state = self._state
         waited = state.fair_seconds - self._served
-        if waited < state.contract.patience or not self._understands():
+        if waited < state.contract.patience * (1 if self._has_begun else _START_PATIENCES) or not self._understands():
             return None
         ids = listing([state.history.names[task] for task in sorted(self._events.unfinished)])
         return Stall(state.now, False, waited, [], "finishes no task", f"waiting: {ids}")
+
+    @property
+    def _has_begun(self) -> bool:
+        return bool(len(self._state.history.started) or self._outcomes)
 
     def _understands(self) -> bool:
         self._is_understood = self._is_understood and self._events.are_understood()
         return self._is_understood
 
     def _is_working(self) -> bool:
-        """Whether a process that may have a task computes, or sleeps for longer than one that polls."""
-        state, history = self._state, self._state.history
-        holders = {process for holders in self._events.holders.values() for process in holders}
-        if not holders and len(history.started) and history.started.at.items[-1] < history.outcomes.at.items[-1]:
-            # It reports the start of each task, and has none in hand.
-            return False
-        for thread in state.threads():
-            node = state.tree.nodes[thread.process_number]
-            line = {node.number, *(each.number for each in node.ancestors)}
-            if holders & line if holders & state.present.keys() - {OWNER} else node.role in ("worker", "subprocess"):
-                stat, schedule = procfs.stat_of(thread.tid), procfs.schedule_of(thread.tid)
-                computes = stat and schedule and stat.state in "RD" and schedule.running_ns > _QUIET_SECONDS * 1e9
-                brief = state.contract.patience * BRIEF_SHARE
-                if computes or brief < state.tracer.timers.wait_of(thread.tid).seconds <= LONGEST_TIMEOUT_SECONDS:
-                    return True
+        """Whether a process that may have a task has computed since the last look, or sleeps longer than a poll does."""
+        state = self._state
+        before, self._schedules = self._schedules, sample(state)
+        elapsed, self._looked = state.fair_seconds - self._looked, state.fair_seconds
+        brief = state.contract.patience * BRIEF_SHARE
+        for thread in self._threads_at_tasks():
+            old, new = before.get(thread.tid), self._schedules[thread.tid]
+            computes = old and new and new.running_ns - old.running_ns > _COMPUTING_SHARE * elapsed * 1e9
+            if computes or brief < state.tracer.timers.wait_of(thread.tid).seconds <= LONGEST_TIMEOUT_SECONDS:
+                return True
         return False
+
+    def _threads_at_tasks(self) -> list[Thread]:
+        state, nodes = self._state, self._state.tree.nodes
+        if not self._has_begun:
+            return state.threads()
+        holders = {state.tree.holder(process) for holders in self._events.holders.values() for process in holders}
+        if None in holders or not self._events.reports_starts:
+            holders = {nodes[number] for number in state.alive("worker")}
+        lines = {
+            thread: (nodes[thread.process_number], *nodes[thread.process_number].ancestors)
+            for thread in state.threads()
+        }
+        return [thread for thread, line in lines.items() if not holders.isdisjoint(line)]
 
     def _waits_to_write(self) -> bool:
         """An idle program waits for input."""
@@ -131,7 +150,7 @@ class CommandPatience:
         state = self._state
         self._stopped = now = state.fair_seconds
         waited, doubt = now - self._served, ""
-        if (stall := self._starving()) and now - self._worked >= state.contract.patience * BRIEF_SHARE:
+        if now - self._worked >= state.contract.patience / 2 and (stall := self._starving()):
             return stall
         if self._waiting() and (not self._outcomes or waited > max(2 * self._longest_gap, _QUIET_SECONDS)):
             doubt = f"tasks were waiting, and none had finished for {waited:.1f} s"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "watch"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "watch"
 DAEMON = [sys.executable, EXAMPLES / "daemon.py"]
 needs_php = pytest.mark.skipif(not shutil.which("php"), reason="PHP is not installed")
 

@@ -16,6 +16,7 @@ import forkcheck
 POOLS = """
 import multiprocessing, os, socket, subprocess, time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from forkcheck.driver.adapters.futures import Futures
 
 def runs_a_command(workers):
     pool = multiprocessing.Pool(workers)
@@ -34,6 +35,16 @@ def threads(workers):
 
 def slow(workers):
     time.sleep(100)
+
+def poll():
+    for _ in range(550):
+        time.sleep(0.01)
+
+def polls_in_each_worker(workers):
+    return multiprocessing.Pool(workers, poll)
+
+class Misspelt(Futures):
+    offers = frozenset({"cancle"})
 
 def asks_a_server(workers, address):
     with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET) as client:
@@ -185,3 +196,13 @@ def test_wrong_input_to_watch_costs_no_earlier_report(watch, workdir):
 
 def test_watch_needs_no_input(workdir):
     assert subprocess.run(f"{sys.executable} -m forkcheck watch -- sh -c 'cat; true' <&-", shell=True).returncode == 0
+
+
+def test_a_slow_start_is_added_to_the_patience(run):
+    summary = run("pools.py:polls_in_each_worker", runs=1)
+    assert (summary.verdict, summary.subject.contract["patience"] > 10) == ("pass", True)
+
+
+def test_a_wrong_word_in_an_adapters_offers_is_named(run):
+    with pytest.raises(forkcheck.UsageError, match="did you mean 'cancel'"):
+        run("pools.py:Misspelt")

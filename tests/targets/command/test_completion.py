@@ -1,0 +1,88 @@
+"""How a watched program's end, its output and its recovery are judged."""
+
+import subprocess
+import sys
+
+import pytest
+
+SERVER = """
+def serve():
+    open(f"{os.getpid()}.up", "w").close()
+    doze()
+children = [fork(serve) for _ in range(2)]
+stop_with(children)
+for _ in range(300):
+    if not children:
+        doze()
+    children.remove(os.wait()[0])
+"""
+CRASHES = {"faults": ["kill-busy"], "time": "1s", "max_workers": 2, "seed": 1}
+FAILS_TASK = {"worker_death": "fails-task", "patience": "1s"}
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected", "verdict", "text"),
+    [
+        ("exit 9", None, "inconclusive", "exited with 9"),
+        ("exit 9", 9, "pass", "exited with 9"),
+        ("exit 0", 9, "inconclusive", "exited with 0"),
+        ("kill -USR1 $$", None, "fail", "died of SIGUSR1"),
+    ],
+)
+def test_the_programs_end_counts(shell, ending, expected, verdict, text):
+    summary = shell(f"(:); {ending}", expect_exit=expected)
+    assert (summary.verdict, summary.account.endings) == (verdict, {text: 1})
+
+
+def test_the_ending_stands_on_the_verdict_line(cli):
+    said = cli("watch", "--", "sh", "-c", "(:); exit 9").stderr
+    assert any(line.startswith("INCONCLUSIVE") and "exited with 9" in line for line in said.splitlines())
+
+
+def test_a_program_that_forks_nothing_is_no_pass(shell):
+    assert shell(":").verdict == "inconclusive"
+
+
+def test_a_crash_at_the_stop_fails(python, broken):
+    code = "os.waitpid(fork(int), 0)\nsignal.signal(15, lambda *_: os.abort())\nopen('up', 'w')\ndoze()"
+    assert broken(python(code, time="1.5s", ready="test -e up")) == {"no-hang"}
+
+
+def test_output_that_nobody_reads_is_no_finding(workdir):
+    command = [sys.executable, "-m", "forkcheck", "watch", "--", "sh", "-c", "(:); exec yes"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watch:
+        watch.stdout.readline()
+        watch.stdout.close()
+    assert watch.returncode == 3
+
+
+@pytest.mark.parametrize(("check", "status"), [("grep -qx 42 && test -e made", 0), ("grep -qx 43", 1), ("nosuch", 2)])
+def test_verify_reads_the_output_which_still_reaches_the_user(cli, check, status):
+    done = cli("watch", "--verify", check, "--", "sh", "-c", "(echo 42); touch made; true")
+    assert (done.returncode, done.stdout) == (status, "42\n"), done.stderr
+
+
+def test_dead_workers_that_are_never_reaped_are_no_pass(python):
+    code = "os.waitid(os.P_PID, fork(int), os.WEXITED | os.WNOWAIT)\ntime.sleep(0.5)"
+    assert python(code, contract={"zombie_grace": "100s"}).invariants["no-zombies"].verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("respawn", "verdict"), [("children.append(fork(serve))", "pass"), ("pass", "fail")])
+def test_a_program_that_goes_on_gets_back_to_its_workers(python, respawn, verdict):
+    summary = python(f"{SERVER}    {respawn}", contract=FAILS_TASK, **CRASHES | {"time": "2s"})
+    assert summary.invariants["recovers"].verdict == verdict
+
+
+def test_a_program_that_goes_on_is_ready_again(python):
+    code = f"{SERVER}    open('broken', 'w')\n    children.append(fork(serve))"
+    summary = python(code, contract=FAILS_TASK, ready="ls *.up && test ! -e broken", **CRASHES | {"time": "2s"})
+    assert "readiness check no longer passes" in summary.findings[0].breach.text
+
+
+def test_workers_that_die_at_their_start_are_not_forked_without_bound(python, broken):
+    code = "for _ in range(500):\n    os.waitpid(fork(os._exit, 1), 0)"
+    assert broken(python(code, max_workers=2)) == {"no-respawn-storm"}
+
+
+def test_a_command_that_is_tried_until_it_succeeds_is_no_storm(shell):
+    assert shell("for turn in $(seq 150); do env false; done; true", max_workers=2).verdict == "pass"
