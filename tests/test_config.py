@@ -1,11 +1,7 @@
-from pathlib import Path
-
 import pytest
 
 import forkcheck
 from forkcheck.config import project_settings
-
-SPECIMENS = Path(__file__).with_name("specimens")
 
 
 def test_a_named_profile_overrides_the_table_and_takes_a_fresh_seed(project):
@@ -69,7 +65,8 @@ def test_a_refused_folder_keeps_its_earlier_report(project):
 
 def test_the_contract_of_a_project_with_no_pool_holds_for_every_command(project):
     project.write("pyproject.toml", "")
-    found = forkcheck.run("small.toml", pool=f"{SPECIMENS}/max_workers.py:OffByOne", runs=6, seed=0, out="out")
+    project.write("wide.py", "import multiprocessing\ndef Pool(workers): return multiprocessing.Pool(workers + 1)")
+    found = forkcheck.run("small.toml", pool="wide:Pool", runs=1, seed=0, out="out")
     assert found.summary.findings[0].invariant == "max-workers"
     project.write("pyproject.toml", "[tool.forkcheck]\ncontract.overlap = 1")
     assert forkcheck.replay(found.folder / found.summary.findings[0].replay).summary.verdict == "pass"

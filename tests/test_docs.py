@@ -31,6 +31,11 @@ BUDGETS = {
     r"~/venvs/old-pebble|VIRTUALENV": sys.executable,
     r"--tx \S+": "--tx popen",
 }
+# Only these have a bug to find. On so small a budget the first must show it, and the second may.
+FAILING = (
+    r"run hang.toml|run worker-crash --pool multiprocessing|classic.php|(replay|shrink) \S+no-hang-1.json(?! --pool)"
+)
+FAULTY = r"(run|sweep|load|replay) .*(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|specimens|scorecard)"
 HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1"
 SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"
 BEFORE = {
@@ -57,7 +62,8 @@ def test_the_commands_of_a_page_work_in_order(page, workdir):
             continue
         done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=300)
         said = done.stdout + done.stderr
-        # On so small a budget any verdict will do, but there has to be one.
+        statuses = [1] if re.search(FAILING, command) else [0, 1, 3] if re.search(FAULTY, command) else [0, 3]
+        assert done.returncode in statuses, f"{command}\n{said}"
         assert done.returncode == 0 or re.search(r"^(FAIL|INCONCLUSIVE) ", said, re.MULTILINE), f"{command}\n{said}"
 
 

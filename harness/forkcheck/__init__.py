@@ -5,7 +5,7 @@ Workers import this package on their way to the driver, and pytest on every star
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from forkcheck.api import accept, check, each_scenario, experiment, export, keep, replay, run, sweep, watch
+    from forkcheck.api import accept, check, each_scenario, experiment, export, keep, replay, run, shrink, sweep, watch
     from forkcheck.model.errors import HarnessError, UsageError
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "keep",
     "replay",
     "run",
+    "shrink",
     "sweep",
     "watch",
 ]

@@ -60,6 +60,11 @@ def replay(file: PathLike, *, times: int | None = None, progress: Progress | Non
     return replaying.replay(Path(file), _settings(runs=times, **settings), progress or Progress())
 
 
+def shrink(file: PathLike, *, progress: Progress | None = None, **settings: Any) -> Outcome:
+    """Go on shrinking and replaying a finding, into a new report."""
+    return replaying.shrink(Path(file), _settings(**settings), progress or Progress())
+
+
 def watch(command: Sequence[str], *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Check the processes of an unchanged program. The keywords are the options of `forkcheck watch`."""
     require_linux()
@@ -84,9 +89,9 @@ def export(finding: PathLike, *, to: PathLike | None = None, python: str | None 
     return exporting.export(Path(finding), Path(to) if to else None, _settings(python=python))
 
 
-def accept(folder: PathLike, *, baseline: PathLike | None = None) -> keeping.Changes:
-    """Add the findings of a report to a baseline, and remove those that the report found fixed."""
-    return keeping.accept(Path(folder), Path(baseline) if baseline else None)
+def accept(folder: PathLike, *, baseline: PathLike | None = None, note: str = "") -> keeping.Changes:
+    """Add a report's findings to a baseline, and remove those that are fixed. A replay file adds only its own."""
+    return keeping.accept(Path(folder), Path(baseline) if baseline else None, note)
 
 
 def check(pool: Pool | None = None, scenario: PathLike | None = None, **settings: Any) -> Summary:

@@ -15,7 +15,7 @@ from forkcheck.config import Campaign, Config, Limits
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
-from forkcheck.model.paths import import_folders
+from forkcheck.model.paths import import_folders, portable
 from forkcheck.model.program import COMMAND
 from forkcheck.model.summary import Finding, Replay
 from forkcheck.model.verdict import Invariant
@@ -150,13 +150,14 @@ class Session(ExitStack):
         finding, failure = finding_of_case(case, self.summary.subject), case.failure
         subject = failure.campaign.subject
         replay = Replay(
-            pool=COMMAND if failure.plan.program else subject.pool,
+            pool=COMMAND if failure.plan.program else portable(subject.pool),
             seen_on=subject.edition,
             python=self._config.settings.python,
             folder=os.getcwd(),
             folders=list(self.folders),
             contract=failure.campaign.overrides,
             invariant=failure.invariant,
+            signatures=finding.signatures,
             replays=finding.replays,
             plan=failure.plan,
         )

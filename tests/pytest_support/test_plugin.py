@@ -44,7 +44,7 @@ def project(project):
 
 
 def replay_commands(output):
-    return [shlex.split(line)[1:] for line in re.findall(r"(?m)^  (forkcheck replay .*)", output)]
+    return [shlex.split(line)[1:] for line in re.findall(r"(?m)^ +(forkcheck replay .*)", output)]
 
 
 def test_a_failure_shows_the_finding_and_becomes_a_regression(project, cli):

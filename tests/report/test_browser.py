@@ -50,7 +50,7 @@ def test_a_real_hang_is_drawn_wide_and_narrow(cli, visit):
         page = visit("out", width)
         assert page.inner_text("h1").startswith("FAIL multiprocessing")
         finding = page.locator("#finding-1")
-        assert "forkcheck replay out/findings/no-hang-1.json" in finding.inner_text()
+        assert "forkcheck replay findings/no-hang-1.json" in finding.inner_text()
         for shape in ("rect.stuck", "rect.cut", "path.blow", "rect.wait", "line.violation", "line.limit"):
             assert finding.locator(shape).count(), shape
 

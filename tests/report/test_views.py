@@ -34,7 +34,7 @@ def test_a_pools_words_stay_text_in_xml_and_markdown(report, with_zombie):
     assert results_by_case(folder)["no-zombies"] == ["Failure"]
     shown = MarkdownIt("commonmark").enable("table").render((folder / "summary.md").read_text())
     assert not any(markup in shown for markup in ("<img", "<a ", "\x1b"))
-    assert shown.count("&lt;img src=x&gt;") == 3
+    assert shown.count("&lt;img src=x&gt;") == 2
     assert shown.count("<tr>") == 10
 
 

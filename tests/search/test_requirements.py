@@ -13,7 +13,7 @@ from forkcheck.search.requirements import required
 KILLS = """
 workers = 2
 targets = ["no-hang"]
-load = {batches = 1, tasks = 2, payload = "0B", uses = ["map", "threads"]}
+load = {batches = 1, tasks = 2, payload = "0B", uses = ["wait", "threads"]}
 faults = {kinds = ["kill-busy", "kill-idle", "kill-owner"], count = 1}
 """
 
@@ -24,7 +24,7 @@ def test_a_bound_of_the_users_own_is_kept_and_what_it_left_out_is_named(project)
     assert (summary.verdict, summary.runs) == ("inconclusive", 1)
     [reason] = summary.reasons
     assert [name for name in summary.required if name in reason] == [
-        name for name in ("kill-busy", "kill-idle", "kill-owner", "map", "threads") if name not in summary.exercised
+        name for name in ("kill-busy", "kill-idle", "kill-owner", "wait", "threads") if name not in summary.exercised
     ]
 
 
@@ -32,7 +32,7 @@ def test_a_stock_profile_goes_on_until_all_is_exercised(project, monkeypatch):
     monkeypatch.setitem(config._PROFILES, "quick", {"runs": 1, "seed": 0})
     project.write("kills.toml", KILLS)
     summary = forkcheck.check(scenario="kills.toml", out="out")
-    assert summary.exercised.keys() >= {"kill-busy", "kill-idle", "kill-owner", "map", "threads"}
+    assert summary.exercised.keys() >= {"kill-busy", "kill-idle", "kill-owner", "wait", "threads"}
     assert summary.runs < 12
 
 

@@ -3,6 +3,7 @@ import math
 import shutil
 from collections import defaultdict
 from itertools import cycle
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -115,7 +116,7 @@ def test_another_bug_with_the_same_symptom_is_not_hidden(project, accepted, know
 def test_a_new_hang_does_not_pass_for_an_accepted_one(project, old, new):
     def search_with(bugs, **settings):
         project.write("flawed.py", HANGING.format_map(defaultdict(lambda: "pass", bugs)))
-        return forkcheck.run("small.toml", seed=1, runs=3, out="out", **settings).summary
+        return forkcheck.run("small.toml", seed=1, runs=3, contract={"patience": 1}, out="out", **settings).summary
 
     project.write("small.toml", (project.root / "small.toml").read_text().replace("[1, 3]", "2"))
     search_with(old)
@@ -166,3 +167,21 @@ def test_every_cause_can_be_taken_out_of_a_plan(scenario):
     for _, plan in zip(range(40), plans(Campaign.of(load_scenario(scenario), subject, []), 0), strict=False):
         assert features.causes(without(plan, features.causes(plan), ())) == set()
         assert without(plan, set(), ()) == plan
+
+
+def test_accept_takes_one_finding_and_a_note(project, cli):
+    project.write("mixed.toml", MIXED)
+    project.break_pool("raise", "threads")
+    first, second = search(2).findings
+    assert cli("accept", f"out/{first.replay}", "--note", "reported upstream").returncode == 0
+    [entry] = json.loads((project.root / "forkcheck-baseline.json").read_text())["accepted"]
+    assert entry["note"] == "reported upstream"
+    assert [each.causes for each in search(2, baseline="forkcheck-baseline.json").findings] == [second.causes]
+
+
+def test_a_baseline_of_the_first_release_still_accepts_its_finding(workdir):
+    load = '{batches = 1, tasks = 1, payload = "0B", uses = ["map"]}'
+    (workdir / "map.toml").write_text(f'workers = 1\nload = {load}\nfaults = {{kinds = ["sigkill"], count = 1}}')
+    old = Path(__file__).parents[1] / "model/formats/1/baseline.json"
+    summary = forkcheck.run("map.toml", pool="multiprocessing", runs=1, seed=0, baseline=old).summary
+    assert (summary.accepted[0].runs, summary.findings) == (1, [])

@@ -19,11 +19,11 @@ from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.text import printable, render
 
 _STYLES = {
-    r"(?m)^FAIL\b|(?<=  )fail(?=  )": "bold red",
+    r"(?m)^ *FAIL\b|(?<=  )fail(?=  )": "bold red",
     r"(?m)^PASS\b|(?<=  )pass(?=  )": "bold green",
     r"(?m)^INCONCLUSIVE\b|(?<=  )inconclusive(?=  )": "bold yellow",
     r"(?m)^FIXED\b": "bold green",
-    r"(?m)^(invariant|phase)  .*": "bold",
+    r"(?m)^((invariant|phase)  |\d+\. ).*": "bold",
 }
 
 

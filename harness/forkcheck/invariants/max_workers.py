@@ -1,5 +1,6 @@
 """At no instant are more than N workers alive, beyond the overlap that the contract declares."""
 
+import math
 from bisect import bisect_right
 
 from forkcheck.invariants.facts import Facts, listing, moment
@@ -37,16 +38,12 @@ def check(facts: Facts) -> Verdict:
 
 def _too_many(facts: Facts, workers: list[Node], at: int, size: int) -> Breach:
     alive = [node for node in workers if node.born == at or (node.born < at and (node.died is None or node.died > at))]
-    contract = facts.contract
-    extra = len(alive) - size
-    children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
-    first_born = children[contract.helpers : contract.helpers + extra]
-    could_be_helpers = len(first_born) == extra and all(node in alive and not node.ran_task for node in first_born)
     details = [f"alive: {listing([node.name for node in alive])}"]
     if len(facts.history.started) and (idle := [node.name for node in alive if not node.ran_task]):
         details.append(f"never ran a task: {listing(idle)}")
     opened = max((call.at for call in facts.history.all(Called) if not call.step and call.at <= at), default=0)
-    if facts.plan.lives > 1 and (earlier := [node.name for node in alive if node.born < opened]):
+    earlier = [node.name for node in alive if node.born < opened] if facts.plan.lives > 1 else []
+    if earlier:
         details.append(f"left by earlier lives of the pool: {listing(earlier)}")
     if commands := list(dict.fromkeys(node.command_line[:60] for node in alive if node.command_line)):
         details.append(f"commands: {listing(commands, 4)}")
@@ -55,5 +52,16 @@ def _too_many(facts: Facts, workers: list[Node], at: int, size: int) -> Breach:
         f"{len(alive)} workers are alive at {moment(at)}, in a pool of {size}.",
         at,
         tuple(details),
-        permit=f"helpers = {contract.helpers + extra}" if could_be_helpers else f"overlap = {extra}",
+        permit="" if earlier or facts.failed_calls else _permit(facts, alive, len(alive) - size),
+        size=len(alive) - size,
     )
+
+
+def _permit(facts: Facts, alive: list[Node], extra: int) -> str:
+    """The first children are taken for helpers if they leave the tasks to the others, or else outlast them."""
+    helpers = facts.contract.helpers
+    children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
+    first = [node for node in children[helpers : helpers + extra] if node in alive and not node.ran_task]
+    last_to_die = sorted(alive, key=lambda node: (node.died or math.inf, node in first))[-extra:]
+    are_helpers = len(first) == extra and (len(facts.history.started) or all(node in first for node in last_to_die))
+    return f"helpers = {helpers + extra}" if are_helpers else f"overlap = {extra}"

@@ -49,7 +49,6 @@ def too_few(facts: Facts, parted: Parted, circumstance: str) -> Breach:
         f"Of {parted.count} tasks that wait for each other, {parted.together} ran at once {circumstance}: {why}.",
         parted.at,
         thread_lines(facts, parted.stacks),
-        permit=f'patience = "{6 * facts.contract.patience:g}s"' if parted.how == "waited" else "",
         by_waiting=parted.how == "waited",
         follows_hang=facts.stall is not None,
     )

@@ -9,7 +9,7 @@ from forkcheck.model.history import OWNER, Called, Ended, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Settle, Shutdown, Step, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
-_RESULTS, _END = "results", "the end"
+RESULTS, END = "results", "the end"
 
 
 def check(facts: Facts) -> Verdict:
@@ -39,8 +39,7 @@ def _check_ending(facts: Facts, ending: Ended) -> Verdict:
     if stall := facts.stall:
         why = "every thread waits with no timeout" if stall.proven else f"it has had {stall.seconds:.1f} s"
         lines = (*filter(None, [stall.detail]), *thread_lines(facts, stall.stacks))
-        permit = f'patience = "{6 * facts.contract.patience:g}s"' if stall.detail else ""
-        breach = Breach("hang", f"The program {stall.lapse}: {why}.", stall.at, lines, stall.lapse, permit)
+        breach = Breach("hang", f"The program {stall.lapse}: {why}.", stall.at, lines, stall.lapse)
     elif ending.crashed:
         died = facts.tree.nodes[OWNER].died or ending.at
         breach = Breach("owner dies", f"The program {ending.text}, though no fault was aimed at it.", died)
@@ -84,7 +83,6 @@ def _hang(facts: Facts, stall: Stall, step: Step) -> Breach:
         stall.at,
         thread_lines(facts, stall.stacks),
         site=_site(facts, stall, step),
-        permit="" if stall.proven else f'patience = "{6 * facts.contract.patience:g}s"',
         by_waiting=not stall.proven,
     )
 
@@ -93,21 +91,25 @@ def asks_for_results(step: Step) -> bool:
     return isinstance(step, Collect | Meet | Flow) or (isinstance(step, Submit) and step.via != "submit")
 
 
-def stage_of(step: Step) -> str:
+def stage_of(stall: Stall, step: Step) -> str:
     """The kind of call. Which call of its kind a hang shows in is up to the plan."""
+    main = (frame for stack in stall.stacks if stack.process == OWNER and not stack.thread for frame in stack.frames)
+    # A step that waits for results may be stuck in submitting its tasks.
+    if next((frame.function for frame in main if frame.path.startswith("forkcheck/")), "") == "submit":
+        return "submit()"
     if isinstance(step, Shutdown | Exit):
-        return _END
+        return END
     if asks_for_results(step) or isinstance(step, Settle):
-        return _RESULTS
+        return RESULTS
     return "the start" if isinstance(step, Open) else f"{type(step).__name__.lower()}()"
 
 
 def _site(facts: Facts, stall: Stall, step: Step) -> str:
     """What tells one hang from another: where the pool's own threads are stuck, and whether a task died running."""
-    owners, stage = [stack for stack in stall.stacks if stack.process == OWNER], stage_of(step)
+    owners, stage = [stack for stack in stall.stacks if stack.process == OWNER], stage_of(stall, step)
     # For results and for the end, the main thread waits wherever the plan has got to.
     background = [stack for stack in owners if stack.thread]
-    telling = background if stage == _RESULTS or (stage == _END and background) else owners
+    telling = background if stage == RESULTS or (stage == END and background) else owners
     # Threads that poll are caught at any place, so only the kind of call is left to go by.
     places = sorted({place_of(stack.frames) for stack in telling}) if stall.proven else [f"waiting for {stage}"]
     done, nodes = set(facts.history.done.task.items), facts.tree.nodes

@@ -24,5 +24,6 @@ def check(facts: Facts) -> Verdict:
             f"With each life of the pool, the owner is left with more {' and '.join(growing)}.",
             censuses[-1].at,
             tuple(f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items()),
+            size=max(counts[-1] - counts[-2] for counts in growing.values()),
         )
     return Verdict.of(breach, {"pool lives": len(censuses)})

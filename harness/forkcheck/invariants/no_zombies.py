@@ -30,6 +30,5 @@ def _breach(facts: Facts, zombies: list[Zombie]) -> Breach:
         f"{node.name.capitalize()} {node.fate} at {moment(node.died or 0)}, and {facts.name(first.parent)} {lapse}.",
         first.at,
         (f"other zombies: {listing(others)}",) if others else (),
-        permit=f'zombie_grace = "{5 * grace:g}s"' if first.why == "grace" else "",
         follows_hang=facts.stall is not None,
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.plan import Plan
-from forkcheck.model.signature import Signature
+from forkcheck.model.signature import Signature, needs_of
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Invariant
 
@@ -39,7 +39,7 @@ class Entry(Data, kw_only=True):
     def known_by(self) -> list[Signature]:
         """An earlier release stored only their parts."""
         sites = self.sites or [""]
-        return [*self.signatures] or [Signature.of(self.invariant, self.kind, each, self.causes) for each in sites]
+        return [*self.signatures] or [Signature(self.invariant, self.kind, at, needs_of(self.causes)) for at in sites]
 
 
 class Baseline(Data, kw_only=True):

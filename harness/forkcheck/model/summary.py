@@ -8,7 +8,7 @@ from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Count, Subject
 from forkcheck.model.faults import Phase
 from forkcheck.model.plan import Plan
-from forkcheck.model.signature import Signature
+from forkcheck.model.signature import Signature, Trigger, needs_of
 from forkcheck.model.verdict import Breach, Invariant, Status
 
 _STEADY_RATE = 0.9
@@ -43,16 +43,21 @@ class Replay(Data, kw_only=True):
     """Further folders to import from. A relative one is taken from the root of the project that holds this file."""
     contract: dict[str, Any] = {}
     invariant: Invariant
+    signatures: list[Signature] = []
     replays: Rate
     plan: Plan
 
 
 class Finding(Data, kw_only=True):
-    """`replay` and `history` are relative to the report's folder. `also` are invariants that a hang breaks with it."""
+    """`replay` and `history` are relative to the report's folder. `also` are other invariants that its cause breaks."""
 
+    title: str = ""
+    trigger: Trigger | None = None
     invariant: Invariant
     also: list[Invariant] = []
     breach: Breach
+    symptoms: list[str] = []
+    """What else came of its cause, in other runs."""
     where: str = ""
     causes: list[str]
     steps: list[str]
@@ -74,7 +79,9 @@ class Finding(Data, kw_only=True):
     def known_by(self) -> list[Signature]:
         """An earlier release stored only their parts."""
         sites = self.sites or [self.breach.site]
-        return self.signatures or [Signature.of(self.invariant, self.breach.kind, each, self.causes) for each in sites]
+        return self.signatures or [
+            Signature(self.invariant, self.breach.kind, at, needs_of(self.causes)) for at in sites
+        ]
 
 
 class Accepted(Data, kw_only=True):

@@ -33,7 +33,7 @@ class Breach(Value, frozen=True):
     `kind` and `site` name the symptom in words that do not vary from run to run. `permit` is the line of contract
     that would make it legitimate. `by_waiting` says that it rests on a time limit and not on a proof.
     `follows_hang` says that it is a symptom of a hang in the same run, and no finding of its own.
-    `where` is a `file:line` in the pool's own source, if one is known.
+    `where` is a `file:line` in the pool's own source, if one is known. `size` is how many too many there are.
     """
 
     kind: str
@@ -45,6 +45,7 @@ class Breach(Value, frozen=True):
     by_waiting: bool = False
     follows_hang: bool = False
     where: str = ""
+    size: int = 0
 
 
 class Verdict(Value, frozen=True):

@@ -1,6 +1,8 @@
-"""`replay`: a saved plan, on its own pool or on another."""
+"""`replay` and `shrink`: a saved plan, on its own pool or on another."""
 
+import os
 import shlex
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +15,7 @@ from forkcheck.config import Campaign, Config, Limits, project_settings
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
-from forkcheck.model.paths import project_root
+from forkcheck.model.paths import portable, project_root
 from forkcheck.model.program import COMMAND
 from forkcheck.model.scenario import Scenario
 from forkcheck.model.settings import Settings
@@ -25,13 +27,14 @@ from forkcheck.session import Session
 from forkcheck.supervisor.protocol import Order, TargetSpec, latest_end
 from forkcheck.triage.failure import Failure
 
+_SHRINKING_SECONDS = 60
 _SPARE_FACTOR = 3
 """Runs that prove nothing are made up for, up to so many times the number."""
 
 
 def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
     """With no number of runs given, it stops at the first failure, and passes only when a miss would be unlikely."""
-    saved = codec.read_json(path, Replay)
+    saved = _read(path)
     runs, config = _runs(saved, given), _config(saved, given)
     with Session("replay", config, progress, spare=path) as session:
         campaign = _open(session, config, path, saved)
@@ -46,13 +49,18 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
             summary.reasons.append(
                 f"only {source.fair_runs} of the {runs} runs that it takes to be sure went as planned"
             )
+        if saved.python and not config.settings.python:
+            summary.reasons.append(f"it was found with {saved.python}, which is not here: name an interpreter")
+        found = [case.failure.signature for case in session.cases.open]
+        if saved.signatures and found and not any(one.has_cause_of(each) for one in saved.signatures for each in found):
+            summary.verdict, summary.reasons = "fail", ["it fails in another way than the finding did"]
         return session.finish([])
 
 
 @contextmanager
 def failing_run(path: Path, given: Settings, *, pause: bool = False) -> Iterator[tuple[Failure | None, TargetSpec]]:
     """A run of the plan that breaks its invariant again, if one does. With `pause`, it lives as long as the block."""
-    saved = codec.read_json(path, Replay)
+    saved = _read(path)
     config = _config(saved, given)
     with Session("replay", config, Progress()) as session:
         campaign, supervisor = _start(session, config, path, saved), session.supervisors[0]
@@ -63,14 +71,35 @@ def failing_run(path: Path, given: Settings, *, pause: bool = False) -> Iterator
         yield Failure(campaign, saved.plan, saved.invariant, result) if result else None, supervisor.target
 
 
+def shrink(path: Path, given: Settings, progress: Progress) -> Outcome:
+    """Run the plan until it fails, and leave the rest to triage."""
+    saved = _read(path)
+    config = _config(saved, given)
+    with Session("shrink", config, progress, spare=path) as session:
+        source = Replayed(_open(session, config, path, saved), saved.plan, saved.invariant, Rate().runs_to_be_sure)
+        session.search([source], Limits(config.began + (given.time or _SHRINKING_SECONDS)))
+        session.summary.reasons.append("the finding did not come back, so there is nothing to shrink")
+        return session.finish([])
+
+
 def _runs(saved: Replay, given: Settings) -> int:
     return given.runs or (1 if saved.plan.program and not saved.replays.tried else saved.replays.runs_to_be_sure)
+
+
+def _read(path: Path) -> Replay:
+    """The file may come from another machine, so a program's folder that is not here gives way to the project's."""
+    saved = codec.read_json(path, Replay)
+    if (program := saved.plan.program) and not os.path.isdir(program.folder):
+        saved.plan = replace(saved.plan, program=replace(program, folder=str(project_root())))
+    return saved
 
 
 def _config(saved: Replay, given: Settings) -> Config:
     """A regression fails whatever the baseline says, and its report must not replace that of the search."""
     project = replace(project_settings(given.profile), baseline=None, shard=None, out=None)
-    return Config(replace(given, python=given.python or saved.python), project)
+    paths = [saved.python, os.path.join(saved.folder, saved.python)] if saved.python else []
+    python = next((path for path in paths if os.path.exists(path) or shutil.which(path)), None)
+    return Config(replace(given, python=given.python or python), project)
 
 
 def _open(session: Session, config: Config, path: Path, saved: Replay) -> Campaign:
@@ -87,7 +116,7 @@ def _start(session: Session, config: Config, path: Path, saved: Replay) -> Campa
     session.folders = tuple(dict.fromkeys([*session.folders, *elsewhere]))
     target = target_of(pool, config.settings.python, session.folders)
     subject = session.subject_of(target, shlex.join(plan.program.arguments) if plan.program else pool, Limits())
-    scenario = Scenario(name=path.stem, contract=saved.contract if pool == saved.pool else {})
+    scenario = Scenario(name=path.stem, contract=saved.contract if portable(pool) == portable(saved.pool) else {})
     if not plan.program:
         probe(session.supervisors[0], config.campaign(scenario, subject).contract, plan.workers, plan.options)
     if lacking := features.of(plan).intersection(get_args(Use)).difference(subject.offers):

@@ -66,7 +66,12 @@ class Gathering:
                 with contextlib.chdir(self._start):
                     summary = merge({part: stored.summary_in(part) for part in sorted(self._parts)}, self._folder)
                 notes = [f"{label}: {note}" for label, note in text.baseline_notes(summary).items()]
-                self._lines = [*notes, text.render_verdict(summary), f"report: {self._folder.path}"]
+                self._lines = [
+                    *text.render_list(summary).splitlines(),
+                    *notes,
+                    text.render_verdict(summary),
+                    f"report: {self._folder.path}",
+                ]
         except UsageError as error:
             self._trouble = str(error)
         if self._trouble:

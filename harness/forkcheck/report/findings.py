@@ -1,26 +1,50 @@
-"""A case of triage, as the finding that a report shows."""
+"""A failed run, or a case of triage, as the finding that a report shows."""
 
 from msgspec.structs import replace
 
+from forkcheck.model import features
 from forkcheck.model.contract import Subject
+from forkcheck.model.plan import Plan
 from forkcheck.model.signature import least
-from forkcheck.model.summary import Finding
-from forkcheck.report.story import finding_of
+from forkcheck.model.summary import Finding, Rate
+from forkcheck.model.verdict import Invariant, Result
+from forkcheck.report.story import tell
+from forkcheck.report.titles import title_of
 from forkcheck.triage.cases import Case
+from forkcheck.triage.signature import trigger_of
+
+
+def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
+    breach = result.breaches[invariant]
+    return Finding(
+        title=title_of(plan, invariant, breach),
+        trigger=trigger_of(plan),
+        invariant=invariant,
+        also=[name for name in result.breaches if name not in result.findings and invariant == "no-hang"],
+        breach=replace(breach, permit=""),
+        where=breach.where,
+        causes=sorted(features.causes(plan) - features.AIDS),
+        steps=tell(plan, result.hung_at, result.landings),
+        replays=Rate(),
+    )
 
 
 def finding_of_case(case: Case, subject: Subject) -> Finding:
     """`subject` is that of the report, which may stand for several pools."""
     failure, title = case.failure, case.failure.campaign.subject.title
     seen = [failure.signature, *(sighting.signature for sighting in case.sightings)]
+    worst = max(each.size for each in seen)
+    # A line that permits this much is no cure for a failure that grows with the plan.
+    permit = case.minimizer.permit if worst == failure.signature.size else ""
     return replace(
         finding_of(failure.plan, failure.invariant, failure.result),
+        breach=replace(failure.breach, permit=permit),
         subject="" if title == subject.title else title,
         scenario=failure.campaign.scenario.name,
         runs=len(case.sightings),
         replays=case.minimizer.replays,
         shrunk=case.minimizer.shrunk,
-        signatures=least(case.signatures),
-        sites=sorted({each.site for each in seen}),
+        signatures=least(replace(each, size=worst) for each in (case.signatures if case.minimizer.shrunk else seen)),
+        sites=sorted({failure.breach.site, *filter(None, (each.site for each in seen))}),
         triggers=sorted(map(list, {each.needs for each in least(seen)})),
     )

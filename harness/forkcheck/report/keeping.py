@@ -50,15 +50,25 @@ def keep(finding: Path, to: Path | None) -> Path:
     return target
 
 
-def accept(folder: Path, to: Path | None) -> Changes:
-    """Add the report's findings to the baseline, and remove the entries that it found fixed."""
+def accept(source: Path, to: Path | None, note: str = "") -> Changes:
+    """Add a report's findings to the baseline, and remove the entries that it found fixed. Or add just one finding."""
+    folder = source.resolve().parent.parent if source.is_file() else source
+    if source.is_file() and not (folder / stored.SUMMARY).exists():
+        raise UsageError(f"{source} is not in a report: run `forkcheck replay` on it, and accept what that finds")
     summary = stored.summary_in(folder)
+    if source.is_file():
+        summary.accepted = []
+        summary.findings = [each for each in summary.findings if folder / each.replay == source.resolve()]
+        if not summary.findings:
+            raise UsageError(f"{source} is not the replay file of a finding in {folder}")
     path = to or Path(project_settings().baseline or nearby(project_root() / _BASELINE))
     entries = {entry.id: entry for entry in codec.read_json(path, Baseline).accepted} if path.exists() else {}
     removed = [entries.pop(each.id) for each in summary.accepted if each.state == "fixed" and each.id in entries]
     added = []
     for entry in [_entry(folder, finding, summary.subject) for finding in summary.findings]:
+        entry.note = note
         if earlier := entries.get(entry.id):
+            earlier.note = note or earlier.note
             earlier.signatures = least([*earlier.known_by, *entry.known_by])
             earlier.sites = sorted({*earlier.sites, *entry.sites})
             earlier.triggers += [trigger for trigger in entry.triggers if trigger not in earlier.triggers]
@@ -78,7 +88,7 @@ def _entry(folder: Path, finding: Finding, subject: Subject) -> Entry:
     if plan.program:
         plan = replace(plan, program=replace(plan.program, folder=nearby(Path(plan.program.folder), project_root())))
     return Entry(
-        id=f"{finding.invariant}-{_digest(name, breach.kind, breach.site, finding.causes)}",
+        id=f"{finding.invariant}-{_digest(name, replace(finding.known_by[0], size=0))}",
         pool=pool,
         seen_on=saved.seen_on or subject.edition,
         invariant=finding.invariant,

@@ -16,6 +16,7 @@ def render(summary: Summary, folder: Path) -> str:
     parts = [
         f"## {_MARKS[summary.verdict]} forkcheck {escape(summary.command)}: {summary.verdict.upper()}",
         escape(" · ".join(text.facts(summary))),
+        "\n".join(f"{number}. {escape(text.title(each))}" for number, each in enumerate(summary.findings, 1)),
         _list(summary.reasons),
     ]
     if results := stored.results_in(folder, summary):
@@ -24,9 +25,7 @@ def render(summary: Summary, folder: Path) -> str:
             table(tables.rows_of(tables.leading(results.rows))),
         ]
     parts.append(table([("invariant", "verdict", "passed", "failed", "exercised"), *_invariants(summary)]))
-    for finding in summary.findings[:_MOST_FINDINGS]:
-        parts += [f"### {finding.invariant}: {escape(finding.breach.kind)}"]
-        parts += [fenced(text.render_finding(summary, finding))]
+    parts += [fenced(text.render_finding(summary, finding)) for finding in summary.findings[:_MOST_FINDINGS]]
     if left_out := summary.findings[_MOST_FINDINGS:]:
         parts.append(f"index.html has {len(left_out)} more.")
     parts.append(_list(f"{label}: {note}" for label, note in text.notes(summary).items()))

@@ -12,10 +12,12 @@ from forkcheck.model.history import History
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import Result
 from forkcheck.report import stored, views
+from forkcheck.report.findings import finding_of
 from forkcheck.report.folder import Folder
 from forkcheck.report.merge import merge
 from forkcheck.report.shortfalls import gaps
-from forkcheck.report.story import finding_of
+from forkcheck.triage.advice import permit_for
+from forkcheck.triage.grouping import grouped
 
 
 def review(names: Sequence[str], out: str | None) -> tuple[Summary, Path]:
@@ -79,14 +81,18 @@ def _judge_findings(summary: Summary, folder: Path) -> None:
     for finding in summary.findings:
         if not finding.history:
             standing.append(finding)
-        elif breach := _judge_stored(folder, finding.history)[1].breaches.get(finding.invariant):
-            standing.append(replace(finding, breach=breach))
+            continue
+        history, result = _judge_stored(folder, finding.history)
+        if finding.invariant in result.breaches:
+            told = finding_of(history.plan, finding.invariant, result)
+            breach = replace(told.breach, permit=finding.breach.permit and permit_for(history, finding.breach))
+            standing.append(replace(finding, title=told.title, trigger=told.trigger, breach=breach))
         else:
             doubts.append(f"{finding.history} does not break {finding.invariant} as was reported: search again")
     for name in {finding.invariant for finding in summary.findings} if doubts else ():
         if name in summary.invariants and not any(name in (each.invariant, *each.also) for each in standing):
             summary.invariants[name].verdict = "inconclusive"
-    summary.findings = standing
+    summary.findings = grouped(standing)
     summary.reasons += doubts
     summary.verdict = "fail" if standing else "inconclusive" if doubts else summary.verdict
 

@@ -3,13 +3,10 @@
 from collections.abc import Mapping
 
 from forkcheck.faults import effect_of
-from forkcheck.model import features
 from forkcheck.model.faults import Actor, Fault
 from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Exit, Plan
-from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.units import counted
-from forkcheck.model.verdict import Invariant, Result
 
 _CALL_NAMES = {"open": "the pool's start", "exit": "the interpreter's exit", "collect": "the wait for results"}
 _SYSCALL_NAMES = {
@@ -18,16 +15,6 @@ _SYSCALL_NAMES = {
     "setup": "set-up call (prctl, setsid, getppid)",
     "sigaction": "change of a signal handler",
 }
-
-
-def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
-    also = [name for name in result.breaches if name not in result.findings and invariant == "no-hang"]
-    causes = sorted(features.causes(plan) - features.AIDS)
-    breach = result.breaches[invariant]
-    steps = tell(plan, result.hung_at, result.landings)
-    return Finding(
-        invariant=invariant, also=also, breach=breach, where=breach.where, causes=causes, steps=steps, replays=Rate()
-    )
 
 
 def tell(plan: Plan, last: int | None = None, landings: Mapping[int, Frame] = {}) -> list[str]:

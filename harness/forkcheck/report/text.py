@@ -21,31 +21,55 @@ def printable(text: str) -> str:
 
 
 def render(summary: Summary, folder: Path) -> str:
-    parts = [_invariants(summary), _coverage(summary), _notes(summary)]
-    parts += [render_finding(summary, finding, folder) for finding in summary.findings]
+    parts = [*_findings(summary, folder), _invariants(summary), _coverage(summary), _notes(summary)]
     return printable("\n\n".join(filter(None, [*parts, f"{render_verdict(summary)}\nreport: {folder}"])))
 
 
+def _findings(summary: Summary, folder: Path) -> list[str]:
+    """Several are listed first."""
+    details = [render_finding(summary, finding, folder) for finding in summary.findings]
+    return [render_list(summary), *details] if len(details) > 1 else details
+
+
+def render_list(summary: Summary) -> str:
+    return "\n".join(f"{number}. {title(finding)}" for number, finding in enumerate(summary.findings, 1))
+
+
+def title(finding: Finding) -> str:
+    notes = ", ".join(filter(None, [finding.subject, finding.where]))
+    return (finding.title or finding.breach.text) + (f" ({notes})" if notes else "")
+
+
+def labels(finding: Finding) -> str:
+    failed, tried = finding.replays.failed, finding.replays.tried
+    rate = f"replays {failed} of {tried}" if failed else f"did not come back in {counted(tried, 'replay')}"
+    parts = [
+        ", also ".join(filter(None, [finding.invariant, " and ".join(finding.also)])),
+        finding.trigger and f"needs {finding.trigger}",
+        rate if tried else "not replayed",
+        "" if finding.shrunk else "not shrunk",
+    ]
+    return " · ".join(filter(None, parts))
+
+
 def render_finding(summary: Summary, finding: Finding, folder: Path | None = None) -> str:
-    breach, replays = finding.breach, finding.replays
-    rate = f"replays {replays.failed} of {replays.tried}" if replays.tried else "not replayed yet"
-    lines = [f"FAIL {finding.invariant} · {finding.subject or summary.subject.title} · {rate}", ""]
-    lines += [f"  {number}. {step}" for number, step in enumerate(finding.steps, 1)]
-    lines += ["", f"  {breach.text}", *(f"    {detail}" for detail in breach.details)]
-    if finding.also:
-        lines.append(f"  This also breaks {' and '.join(finding.also)}.")
+    breach = finding.breach
+    lines = [f"FAIL {labels(finding)}", "", *(f"{number}. {step}" for number, step in enumerate(finding.steps, 1))]
+    lines += ["", breach.text, *(f"  {detail}" for detail in breach.details)]
+    lines += [f"In another run: {symptom}" for symptom in finding.symptoms]
     if breach.permit:
-        lines.append(f"  If the pool is meant to do this, say so in its contract: {breach.permit}")
+        lines.append(f"If the pool is meant to do this, say so in its contract: {breach.permit}")
     if finding.replay:
-        lines += ["", f"  {replay_command(finding, folder)}"]
-    return "\n".join(lines)
+        lines += ["", *commands(finding, folder)]
+    return f"{summary.findings.index(finding) + 1}. {title(finding)}\n" + textwrap.indent("\n".join(lines), "   ")
 
 
-def replay_command(finding: Finding, folder: Path | None) -> str:
-    """With no `folder`, it is for a file of the report, which may be read wherever the report was copied to."""
-    if folder is None:
-        return f"forkcheck replay {shlex.quote(finding.replay)}   # in the report's folder"
-    return f"forkcheck replay {shlex.quote(str(folder / finding.replay))}"
+def commands(finding: Finding, folder: Path | None) -> list[str]:
+    """With no `folder`, they are for a file of the report, which may be read wherever the report was copied to."""
+    path = shlex.quote(str(folder / finding.replay) if folder else finding.replay)
+    further = ["export"] * (finding.scenario != "watch") if finding.shrunk and finding.replays.tried else ["shrink"]
+    verbs = ["replay", *further]
+    return [f"forkcheck {verb} {path}" + ("" if folder else "   # in the report's folder") for verb in verbs]
 
 
 def table(rows: list[tuple[str, ...]]) -> str:
@@ -145,7 +169,7 @@ def render_verdict(summary: Summary) -> str:
 
 def render_failure(summary: Summary, folder: Path) -> str:
     """Only why it is no pass."""
-    findings = [render_finding(summary, finding, folder) for finding in summary.findings]
+    findings = _findings(summary, folder)
     return printable(
         "\n\n".join(filter(None, [*findings, render_verdict(summary), "" if findings else _notes(summary)]))
     )

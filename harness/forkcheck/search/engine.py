@@ -1,5 +1,6 @@
 """The engine: each job takes the next plan from a source, or the next step of triage, and runs it."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -21,8 +22,8 @@ _OVERTIME_SECONDS = 1
 """How long a run that is under way at the deadline may go on."""
 _TRIAGE_OVERTIME_SECONDS = 3
 """So that a failure of the last moment is replayed too."""
-_CLOSING_SHARE = 0.3
-"""Triage has half of the time, and in this last part all that it wants."""
+_CLOSING_SHARE, _LAST_SHARE = 0.3, 0.12
+"""Triage has half of the time, and all that it wants of the closing part. The last part is for triage alone."""
 _PROGRESS_SECONDS = 0.1
 _HEAD_START_SECONDS = 0.12
 
@@ -39,6 +40,7 @@ class Engine:
         self._reruns = reruns
         self._by_runs = limits.runs is not None
         self._closing_seconds = _CLOSING_SHARE * limits.seconds_left
+        self._last_seconds = _LAST_SHARE * limits.seconds_left if limits.deadline < math.inf else 0
         self._triage_deadline = limits.deadline + _TRIAGE_OVERTIME_SECONDS
         # With this much counted against each, weighty sources have several turns before the slow, light ones.
         self._spent = dict.fromkeys(
@@ -100,7 +102,8 @@ class Engine:
 
     def _next_trial(self) -> Callable[[Run], None] | None:
         """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
-        while self._taken != self._limits.runs and self._limits.seconds_left > 0:
+        reserve = self._last_seconds if self._cases.open else 0
+        while self._taken != self._limits.runs and self._limits.seconds_left > reserve:
             ranked = sorted(self._spent, key=lambda source: self._spent[source] / source.campaign.scenario.weight)
             offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
             source, trial = next((offer for offer in offers if offer[1]), (None, None))

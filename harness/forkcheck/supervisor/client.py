@@ -1,5 +1,6 @@
 """A handle on a supervisor process."""
 
+import math
 import os
 import select
 import signal
@@ -18,9 +19,9 @@ from forkcheck.model.contract import Subject
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.verdict import Result
 from forkcheck.supervisor.leftovers import remove_recorded_segments
-from forkcheck.supervisor.protocol import LONGEST_RUN_SECONDS, Order, Reply, TargetSpec
+from forkcheck.supervisor.protocol import Order, Reply, TargetSpec
 
-_LEAST_IMPORT_SECONDS = 10
+_LEAST_IMPORT_SECONDS, _MOST_IMPORT_SECONDS = 10, 120
 _BOOT = """\
 import sys
 sys.path[:] = sys.argv[1:]
@@ -56,19 +57,20 @@ class Supervisor:
 
     @property
     def subject(self) -> Subject:
-        self._subject = self._subject or self._receive().subject
-        assert self._subject
-        return self._subject
+        return self.await_subject(math.inf)
 
     def await_subject(self, deadline: float) -> Subject:
         """A pool that is slow to import must not hold up a search much beyond its end."""
-        assert self._process.stdout
-        answers = select.poll()
-        answers.register(self._process.stdout, select.POLLIN)
-        seconds = min(max(deadline - time.monotonic(), _LEAST_IMPORT_SECONDS), LONGEST_RUN_SECONDS)
-        if not self._subject and not answers.poll(1000 * seconds):
-            raise HarnessError(f"the time ran out while pool {self.target.pool} was being imported")
-        return self.subject
+        if not self._subject:
+            assert self._process.stdout
+            answers = select.poll()
+            answers.register(self._process.stdout, select.POLLIN)
+            seconds = min(max(deadline - time.monotonic(), _LEAST_IMPORT_SECONDS), _MOST_IMPORT_SECONDS)
+            if not answers.poll(1000 * seconds):
+                raise HarnessError(f"the time ran out while pool {self.target.pool} was being imported")
+            self._subject = self._receive().subject
+        assert self._subject
+        return self._subject
 
     def run(self, order: Order) -> Result:
         assert self.subject

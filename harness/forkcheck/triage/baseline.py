@@ -1,6 +1,6 @@
 """Filters out the failures that a baseline accepts.
 
-An entry's signature must explain the failure. But a drawn plan holds much else, and that may be the cause of a
+An entry's signature must excuse the failure. But a drawn plan holds much else, and that may be the cause of a
 different bug. So the plan is run again without the rest: a failure that steadily needs the rest is new.
 """
 
@@ -18,7 +18,7 @@ from forkcheck.model.baseline import Entry
 from forkcheck.model.contract import Contract
 from forkcheck.model.paths import portable
 from forkcheck.model.plan import Plan
-from forkcheck.model.signature import Signature
+from forkcheck.model.signature import Signature, needs_of
 from forkcheck.model.summary import Accepted
 from forkcheck.model.verdict import Result
 from forkcheck.supervisor.protocol import Order, latest_end
@@ -39,7 +39,7 @@ class _Known:
         self.report = Accepted(id=entry.id, pool=entry.pool, invariant=entry.invariant, text=entry.text)
 
     def covers(self, failure: Failure) -> bool:
-        return any(each.explains(failure.signature) for each in self.signatures)
+        return any(each.excuses(failure.signature) for each in self.signatures)
 
     def retry(self, run: Run, campaign: Campaign, deadline: float) -> None:
         """Run the entry's own plan, until it fails or surely will not."""
@@ -52,16 +52,16 @@ class _Known:
 
         for _ in range(entry.replays.runs_to_be_sure):
             failure = attempt(entry.plan)
-            if _shows(failure.result, self.signatures[0]):
+            if _shows(failure.result, entry):
                 break
             if not clears(failure.result, entry.invariant):
                 return
         else:
             self.report.state = "fixed"
             return
-        # Another interpreter or version may have other names for the same place.
-        if campaign.subject.edition != entry.seen_on:
-            self.signatures.append(failure.signature)
+        # Another interpreter or version may have other names for the same place. An earlier release stored none.
+        if campaign.subject.edition != entry.seen_on or (not entry.signatures and failure.breach.site in entry.sites):
+            self.signatures.append(replace(failure.signature, size=max(each.size for each in self.signatures)))
         if not self.covers(failure):
             return
         self.report.state = "present"
@@ -69,19 +69,19 @@ class _Known:
         for name, value in entry.plan.options.items():
             for other in [other for other in campaign.options.get(name, []) if other != value][:1]:
                 failure = attempt(replace(entry.plan, options=entry.plan.options | {name: other}))
-                if _shows(failure.result, self.signatures[0]):
-                    spare = {features.option(name, value), features.option(name, other)}
-                    alike = [*self.signatures, failure.signature]
-                    self.signatures = [replace(each, needs=tuple(set(each.needs) - spare)) for each in alike]
+                if _shows(failure.result, entry):
+                    spare = set(needs_of([features.option(name, value), features.option(name, other)]))
+                    self.signatures = [replace(each, needs=tuple(set(each.needs) - spare)) for each in self.signatures]
 
     def needs_more(self, failure: Failure, run: Run, deadline: float) -> bool:
         """Whether it steadily fails with the causes that the entry has never been seen with, and never without."""
         plan, present = failure.plan, set(failure.signature.needs)
         seen = features.AIDS.union(
-            *(each.needs for each in self.signatures if each.explains(failure.signature)),
-            *filter(present.issuperset, self.entry.triggers),
+            *(each.needs for each in self.signatures if each.excuses(failure.signature)),
+            *filter(present.issuperset, map(needs_of, self.entry.triggers)),
         )
-        plainer = without(plan, features.causes(plan) - seen, failure.campaign.options)
+        rest = {cause for cause in features.causes(plan) if (present - seen).intersection(needs_of([cause]))}
+        plainer = without(plan, rest, failure.campaign.options)
         if plainer == plan or self.report.state == "fixed":
             return plainer != plan
 
@@ -102,9 +102,9 @@ class _Known:
         return False
 
 
-def _shows(result: Result, signature: Signature) -> bool:
-    breach = result.breaches.get(signature.invariant)
-    return breach is not None and breach.kind == signature.kind
+def _shows(result: Result, symptom: Entry | Signature) -> bool:
+    breach = result.breaches.get(symptom.invariant)
+    return breach is not None and breach.kind == symptom.kind
 
 
 class Baseline:
@@ -126,11 +126,16 @@ class Baseline:
     def covers(self, failure: Failure) -> bool:
         return any(known.covers(failure) for known in self._known)
 
+    def least_worse(self, failure: Failure) -> int:
+        """If only its size keeps it from being accepted, the size from which that is so."""
+        ours = (each for known in self._known for each in known.signatures if each.explains(failure.signature))
+        return min(max((2 * each.size for each in ours), default=0), failure.signature.size)
+
     def accepts(self, failure: Failure, run: Run | None, deadline: float, also: Sequence[Signature] = ()) -> bool:
         """If so, it is counted under its entry, which from now on is `also` known by these signatures."""
         for known in self._known:
             if known.covers(failure) and not (run and known.needs_more(failure, run, deadline)):
-                known.signatures += also
+                known.signatures += [replace(each, size=max(one.size for one in known.signatures)) for each in also]
                 known.report.runs += 1
                 known.report.state = "present"
                 return True

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from forkcheck.model import features
 from forkcheck.model.plan import Plan
-from forkcheck.model.signature import Signature
+from forkcheck.model.signature import ANYWHERE, Signature, needs_of
 from forkcheck.triage.baseline import Baseline
 from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.minimize import Minimizer
@@ -30,10 +30,10 @@ Parked = tuple[Failure, int]
 class Case:
     """Until it is shrunk nobody knows which parts of its plan matter, so failures with its harms are parked here."""
 
-    def __init__(self, failure: Failure, sighting: Sighting) -> None:
-        self.minimizer = Minimizer(failure)
+    def __init__(self, failure: Failure, sighting: Sighting, least_size: int) -> None:
+        self.minimizer = Minimizer(failure, least_size)
         self.sightings = [sighting]
-        self.signatures = [replace(failure.signature, needs=tuple(features.harms(failure.plan) - features.AIDS))]
+        self.signatures = [replace(failure.signature, needs=needs_of(features.harms(failure.plan) - features.AIDS))]
         self.parked: list[Parked] | None = []
         self.rivals = 0
 
@@ -43,8 +43,11 @@ class Case:
 
     @property
     def is_lucky(self) -> bool:
-        """Whether it fails only now and then. A failure with an aimed fault may show the same bug every time."""
         return self.minimizer.is_settled and not self.minimizer.is_steady
+
+    def wants_rival(self, failure: Failure) -> bool:
+        """If it fails only now and then, another plan may show the same bug every time, above all an aimed one."""
+        return self.is_lucky and (failure.is_aimed or not self.minimizer.shrunk) and self.rivals < _MOST_RIVALS
 
     def explains(self, failure: Failure) -> bool:
         is_same_pool = failure.campaign.subject.title == self.failure.campaign.subject.title
@@ -85,12 +88,7 @@ class Cases:
             return False
         with self._lock:
             case = self._case_of(failure)
-            if (
-                case
-                and case.is_lucky
-                and (failure.is_aimed or not case.minimizer.shrunk)
-                and case.rivals < _MOST_RIVALS
-            ):
+            if case and case.wants_rival(failure):
                 case.rivals += 1
             elif case:
                 case.sightings.append(sighting)
@@ -98,7 +96,7 @@ class Cases:
                 if case.parked is not None and run:
                     case.parked.append((failure, number))
                 return False
-            self.open.append(Case(failure, sighting))
+            self.open.append(Case(failure, sighting, self._baseline.least_worse(failure)))
         return True
 
     def take(self) -> Case | None:
@@ -120,9 +118,11 @@ class Cases:
     def _settle(self, case: Case, run: Run, deadline: float) -> list[Parked]:
         """Now that its cause is known, returns the parked failures to be sorted again."""
         failure, first = case.failure, case.sightings[0]
+        if case.is_lucky and failure.plan.faults and not failure.signature.place:
+            failure.signature = replace(failure.signature, place=ANYWHERE)
         # A large plan may fail at a site of its own, and shrink to a known finding all the same.
         signatures = [failure.signature, replace(first.signature, needs=failure.signature.needs)]
-        is_accepted = self._baseline.accepts(failure, run, deadline, also=signatures)
+        is_accepted = self._baseline.accepts(failure, run, deadline, also=signatures[1:] * (not case.is_lucky))
         with self._lock:
             if case not in self.open:
                 return []
@@ -146,7 +146,9 @@ class Cases:
             elif case.is_lucky or not case.explains(other.failure) or self._baseline.covers(other.failure):
                 continue
             self.open.remove(other)
-            case.signatures += other.signatures if other.parked is None and other.minimizer.shrunk else []
+            case.signatures += (
+                other.signatures if other.minimizer.shrunk and not (other.parked is not None or other.is_lucky) else []
+            )
             case.sightings += other.sightings if other.parked is None else other.sightings[:1]
             parked += other.parked or []
         return parked

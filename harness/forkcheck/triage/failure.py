@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from forkcheck.config import Campaign
-from forkcheck.model import codec, features
+from forkcheck.model import codec
 from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.signature import Signature
 from forkcheck.model.verdict import Breach, Invariant, Result
 from forkcheck.supervisor.protocol import Order
+from forkcheck.triage.advice import permit_for
+from forkcheck.triage.signature import signature_of
 
 Run = Callable[[Order], Result]
-
-
-def signature_of(history: History, invariant: Invariant, breach: Breach) -> Signature:
-    needs = features.causes(history.plan) - features.AIDS | features.of(history.plan) & {"large-payload"}
-    return Signature.of(invariant, breach.kind, breach.site, needs)
 
 
 @dataclass(eq=False)
@@ -31,9 +28,17 @@ class Failure:
     def breach(self) -> Breach:
         return self.result.breaches[self.invariant]
 
+    @property
+    def history(self) -> History:
+        return codec.decode(self.result.history, History)
+
     @cached_property
     def signature(self) -> Signature:
-        return signature_of(codec.decode(self.result.history, History), self.invariant, self.breach)
+        return signature_of(self.history, self.invariant, self.breach)
+
+    @cached_property
+    def permit(self) -> str:
+        return self.breach.permit and permit_for(self.history, self.breach)
 
     @property
     def is_confirmed(self) -> bool:

@@ -1,15 +1,19 @@
 """Replays a failure, makes it small, and replays it again, a few runs at a time."""
 
+import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from forkcheck.invariants.no_hang import stage_of
+from forkcheck.model.history import Stall
 from forkcheck.model.plan import Plan
+from forkcheck.model.signature import parts_of
 from forkcheck.model.summary import Rate
-from forkcheck.model.verdict import Result
+from forkcheck.model.verdict import Invariant, Result
 from forkcheck.supervisor.protocol import Order, latest_end
+from forkcheck.triage.advice import under
 from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.shrink import Shrinker
 
@@ -33,14 +37,16 @@ class _Version:
 class Minimizer:
     """`failure` is always the smallest so far that has failed with full patience, so it may be stopped at any time."""
 
-    def __init__(self, failure: Failure) -> None:
+    def __init__(self, failure: Failure, least_size: int = 0) -> None:
         self.shrunk = False
         self.is_settled = False
         """Whether `failure` will get no smaller."""
         self.is_done = False
         self.seconds = 0.0
         self._versions = [_Version(failure)]
+        self._least_size = least_size
         self._tries = 0
+        self._is_permit_refuted = False
         self._steps = self._work()
 
     @property
@@ -54,6 +60,10 @@ class Minimizer:
     @property
     def is_steady(self) -> bool:
         return self.replays.is_steady if self.replays.tried else self._tries == 1
+
+    @property
+    def permit(self) -> str:
+        return "" if self._is_permit_refuted else self.failure.permit
 
     def count(self, replays: Rate) -> None:
         """For a plan that was replayed elsewhere."""
@@ -87,6 +97,18 @@ class Minimizer:
             if self.replays.tried < (_MOST_REPLAYS if self.seconds < until else _FEWEST_REPLAYS):
                 self._try(self._best, hasty=False)
                 yield
+        if self.permit:
+            self._is_permit_refuted = not self._is_permitted()
+
+    def _is_permitted(self) -> bool:
+        """Whether the replay passes under the suggested line. The first plan must not break the invariant either."""
+        first, contract = self._versions[0].failure, under(self.permit, self.failure.campaign.contract)
+
+        def breaches(plan: Plan) -> Collection[Invariant]:
+            return self._run(Order(plan, contract, min(self._deadline, latest_end(plan)))).breaches
+
+        runs = range(min(self.replays.runs_to_be_sure, _MOST_REPLAYS))
+        return first.invariant not in breaches(first.plan) and not any(breaches(self.failure.plan) for _ in runs)
 
     def _tries_needed(self, version: _Version) -> int:
         """How often to run each candidate: more for a rarer failure, and never for one that does not come back."""
@@ -115,7 +137,8 @@ class Minimizer:
 
         shrinker = Shrinker(failure.plan, failure.campaign.options, fails)
         for _ in shrinker.steps():
-            if self.seconds > _MOST_SHRINKING_SECONDS or time.monotonic() + reserve > self._deadline:
+            is_long = self.seconds > _MOST_SHRINKING_SECONDS and self._deadline == math.inf
+            if is_long or time.monotonic() + reserve > self._deadline:
                 return False
             yield
         if tries == 1 and not reserve:
@@ -147,8 +170,8 @@ class Minimizer:
         return bool(found)
 
     def _again(self, plan: Plan, *, hasty: bool) -> tuple[Failure | None, Result]:
-        """The invariant and the symptom are pinned, and a hang's site or stage, lest shrinking slip to another bug."""
-        failure, began = self._versions[0].failure, time.monotonic()
+        """Returns the failure only if it is like the last, lest shrinking slip to another bug."""
+        failure, began = self._versions[-1].failure, time.monotonic()
         deadline = min(self._deadline, latest_end(plan))
         result = self._run(Order(plan, failure.campaign.contract, deadline, hasty=hasty and failure.breach.by_waiting))
         self.seconds += time.monotonic() - began
@@ -158,11 +181,24 @@ class Minimizer:
         if not breach or (breach.kind, breach.follows_hang) != (failure.breach.kind, failure.breach.follows_hang):
             return None, result
         found = Failure(failure.campaign, plan, failure.invariant, result)
-        is_alike = breach.site == failure.breach.site or _stage(found) == _stage(failure) or plan is failure.plan
+        is_alike = plan is failure.plan or (
+            _is_at_same_place(found, failure) and found.signature.size >= self._least_size
+        )
         return found if is_alike else None, result
 
 
-def _stage(failure: Failure) -> str:
-    """For a hang, the kind of call that it is in."""
-    step = failure.result.hung_at
-    return stage_of(failure.plan.steps[step]) if failure.invariant == "no-hang" and step is not None else ""
+def _is_at_same_place(smaller: Failure, larger: Failure) -> bool:
+    """A smaller plan may do without its aimed fault or a worker, and keep the standard library's threads less busy."""
+    ours, theirs = smaller.signature, larger.signature
+    if (theirs.place or ours.raised) and not parts_of(ours.place) <= parts_of(theirs.place):
+        return False
+    return ours.raised or ours.site == theirs.site or _stuck_in(smaller) == _stuck_in(larger)
+
+
+def _stuck_in(failure: Failure) -> tuple[str, set[str]]:
+    """For a hang, the kind of call, and those places of its site that are outside the standard library."""
+    stall, step = failure.history.first(Stall), failure.result.hung_at
+    if not stall or step is None:
+        return "", set()
+    own = {frame.place for stack in stall.stacks for frame in stack.frames if not frame.is_standard}
+    return stage_of(stall, failure.plan.steps[step]), own & parts_of(failure.breach.site)

@@ -10,18 +10,19 @@ import forkcheck
 
 
 def command(
-    folder: Annotated[str, Argument(metavar="DIR", help="A report's folder.")],
+    source: Annotated[str, Argument(metavar="FINDING|DIR", help="A finding's replay file, or a report's folder.")],
     baseline: Annotated[
         str | None,
         Option(metavar="FILE", help="The file to update. [default: the project's, or forkcheck-baseline.json]"),
     ] = None,
+    note: Annotated[str, Option(metavar="TEXT", help="Why it is accepted, such as the link to a bug report.")] = "",
 ) -> None:
-    """Add a report's findings to a baseline, so that only new ones fail, and remove those that are fixed."""
+    """Add findings to a baseline, so that only new ones fail, and remove those that are fixed."""
     from forkcheck.cli.display import say
     from forkcheck.config import project_settings
     from forkcheck.model.paths import nearby, project_root
 
-    path, added, removed = forkcheck.accept(folder, baseline=baseline)
+    path, added, removed = forkcheck.accept(source, baseline=baseline, note=note)
     is_in_use = Path(project_settings().baseline or "").resolve() == path.resolve()
     for verb, entries in (("accepted", added), ("removed as fixed", removed)):
         for entry in entries:

@@ -4,7 +4,6 @@ import os
 import select
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,7 +27,6 @@ from forkcheck.targets.pool.events import DriverEvents
 from forkcheck.targets.pool.patience import PoolPatience
 from forkcheck.targets.pool.roles import role_in_pool
 
-_IMPORT_SECONDS = 120
 _LENT_PACKAGES = ("forkpool", "cloudpickle")
 # It waits for its first line, so that it is traced before it can start anything.
 _BOOT = """\
@@ -139,20 +137,17 @@ class Pool(Target):
                 self._tracer.poll(0.001)
 
     def _await_subject(self, answers: int) -> Subject:
-        spec, deadline = self._spec, time.monotonic() + _IMPORT_SECONDS
         with open(answers, "rb") as pipe:
             while not select.select([pipe], [], [], 0)[0]:
                 self._tracer.poll(0.002)
                 self.still_wanted()
-                if time.monotonic() > deadline:
-                    raise UsageError(f"importing pool {spec.pool} takes more than {_IMPORT_SECONDS} s")
             line = pipe.readline()
         if not line:
             raise self._ended_early()
         answer = msgspec.json.decode(line)
         if "error" in answer:
             raise UsageError(answer["error"])
-        return codec.convert(answer, Subject, f"the adapter of pool {spec.pool}")
+        return codec.convert(answer, Subject, f"the adapter of pool {self._spec.pool}")
 
     def _ended_early(self) -> UsageError:
         spec = self._spec

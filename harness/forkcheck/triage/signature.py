@@ -1,0 +1,78 @@
+"""The signature of a failure, as a pure function of its history."""
+
+import math
+from collections.abc import Sequence
+
+from forkcheck.invariants.evidence import tracebacks
+from forkcheck.invariants.no_hang import END, RESULTS, stage_of
+from forkcheck.model import features
+from forkcheck.model.faults import Fail
+from forkcheck.model.frames import Frame, own_frames, place_of
+from forkcheck.model.history import OWNER, Called, Fired, History, Stall
+from forkcheck.model.plan import Plan
+from forkcheck.model.signature import Signature, Trigger, needs_of, parts_of
+from forkcheck.model.tree import Tree
+from forkcheck.model.verdict import Breach, Invariant
+
+
+def signature_of(history: History, invariant: Invariant, breach: Breach) -> Signature:
+    """`breach` is what the invariant makes of the history."""
+    plan = history.plan
+    causes = features.causes(plan) - features.AIDS | features.of(plan) & {"large-payload"}
+    causes |= {"worker-death" for fault in plan.faults if fault.lethal and fault.target == "group"}
+    fired = [(plan.faults[event.fault], event.frames) for event in history.all(Fired)]
+    # Without Python's frames, the kind of call or the phase has to stand for the place.
+    errors = [
+        _place(frames) or f"the {fault.site}'s {fault.point.syscall}"
+        for fault, frames in fired
+        if fault.point and (isinstance(fault.action, Fail) or "interrupt" in features.of_fault(fault))
+    ]
+    fatal = (each for each in tracebacks(history) if each.who.startswith("thread"))
+    errors += [f"{_place(each.frames)}: {each.error.partition(':')[0].rpartition('.')[2]}" for each in fatal]
+    kills = [_place(frames) or fault.phase for fault, frames in fired if fault.point and fault.lethal]
+    site, place = breach.site, next(iter(kills), "")
+    if errors:
+        site, place = "", errors[0]
+    elif (stall := history.first(Stall)) and invariant == "no-hang":
+        site, place = (
+            _stuck(history, stall, site, place) if stall.proven else (site, _stuck_call(history, stall) or place)
+        )
+    size = math.ceil(breach.size / plan.workers)
+    return Signature(invariant, breach.kind, site, needs_of(causes), place, raised=bool(errors), size=size)
+
+
+def _stuck(history: History, stall: Stall, site: str, landing: str) -> tuple[str, str]:
+    """Where the owner's threads are stuck, and where the workers are. That says more than where a kill landed."""
+    if not any(stack.frames for stack in stall.stacks):
+        return site, landing
+    # Whether a thread has filled the pipe that nobody reads is only a matter of the load.
+    writers = {place_of(stack.frames): _place(stack.frames) for stack in stall.stacks if stack.syscall == "write"}
+    workers = {node.number for node in Tree.of(history).with_role("worker")}
+    places = {_place(stack.frames) for stack in stall.stacks if stack.process in workers and not stack.thread}
+    sites = {writers.get(each) or each for each in parts_of(site)}
+    return "; ".join(sorted(sites, key=lambda each: (" in " not in each, each))), "; ".join(sorted(places - {""}))
+
+
+def _stuck_call(history: History, stall: Stall) -> str:
+    """Threads that poll are caught anywhere. But a call that waits for neither results nor the end is stuck itself."""
+    calls = history.all(Called)
+    if stage_of(stall, history.plan.steps[calls[-1].step if calls else 0]) in (RESULTS, END):
+        return ""
+    return next((_place(stack.frames) for stack in stall.stacks if stack.process == OWNER and not stack.thread), "")
+
+
+def _place(frames: Sequence[Frame]) -> str:
+    """The standard library's pools are built of its other modules, so there the outermost module is the pool's."""
+    own = own_frames(frames)
+    if not own or not own[0].is_standard:
+        return own[0].place if own else ""
+    by_file = {frame.file: frame for frame in own}
+    return next(by_file[frame.file].place for frame in reversed(frames) if frame.file in by_file)
+
+
+def trigger_of(plan: Plan) -> Trigger:
+    if any(isinstance(fault.action, Fail) for fault in plan.faults):
+        return "a failed system call"
+    if any(fault.point for fault in plan.faults):
+        return "a narrow window"
+    return "an ordinary kill or signal" if plan.faults or "worker-death" in features.harms(plan) else "no fault"
