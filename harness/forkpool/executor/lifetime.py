@@ -13,8 +13,9 @@ from multiprocessing import parent_process, util
 
 from forkpool.errors import RemoteTraceback
 from forkpool.kernel.retries import start_thread
-from forkpool.scheduling.dispatcher import GRACE_SECONDS, Dispatcher
+from forkpool.scheduling.dispatcher import Dispatcher
 from forkpool.scheduling.future import Task
+from forkpool.scheduling.workers import GRACE_SECONDS
 from forkpool.transport import worker
 
 _KILLING_SECONDS = 2.0  # the keeper does the killing, so the user's code cannot hold Ctrl-C up for longer

@@ -171,7 +171,7 @@ class Pool(Executor):
         if not isinstance(future, Task):
             raise TypeError(f"stop takes a future of this pool, not {future!r}")
         if not future.cancel() and not future.done():
-            self._dispatcher.request(partial(self._dispatcher.stop, future))
+            self._dispatcher.request(partial(self._dispatcher.workers.stop, future))
 
     def resize(self, workers: int) -> None:
         """Change the number of workers. Those that are too many leave as they finish their tasks."""
@@ -179,7 +179,7 @@ class Pool(Executor):
         if dispatcher.refusal is not None:
             raise dispatcher.refusal()
         self._max_workers = size
-        dispatcher.request(partial(dispatcher.resize, size))
+        dispatcher.resize(size)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more work, and end once the accepted tasks have. Ctrl-C while waiting terminates the pool."""

@@ -52,7 +52,7 @@ class ProcessPoolExecutor(Pool):
 
     @property
     def _processes(self) -> dict[int, Any]:
-        return self._dispatcher.processes()
+        return self._dispatcher.workers.processes()
 
     @property
     def _broken(self) -> str | bool:

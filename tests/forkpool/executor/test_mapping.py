@@ -181,6 +181,6 @@ def test_imap_pauses_when_results_suddenly_grow_and_goes_on_as_they_are_consumed
     with Pool(2) as pool:
         results = pool.imap(grow, range(small + large), ordered=ordered)
         count = sum(1 for _ in itertools.takewhile(lambda result: not result, results)) + 1
-        processes.until(lambda: results._stream.paused and not pool._dispatcher._busy())
+        processes.until(lambda: results._stream.paused and not pool._dispatcher.workers.busy())
         assert len(ran.rest()) < 80
         assert count + sum(1 for _ in results) == small + large
