@@ -98,4 +98,4 @@ def test_a_program_that_is_slow_to_start_keeps_its_time_to_recover():
 def test_a_fault_that_never_fired_is_named_though_another_did(workdir):
     summary, _ = forkcheck.watch(["sleep", "60"], faults=["storm-owner", "kill-all"], time="2s", ready="true")
     assert summary.verdict == "inconclusive"
-    assert summary.reasons[0].startswith("no run exercised kill-all: the program ended first")
+    assert any(each.startswith("no run exercised kill-all: the program ended first") for each in summary.reasons)

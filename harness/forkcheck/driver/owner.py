@@ -16,6 +16,7 @@ from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.flow import perform_flow
 from forkcheck.driver.flow_job import load_job
 from forkcheck.driver.journal import NEVER, VALUE, Journal, describe
+from forkcheck.driver.lines import record_lines
 from forkcheck.driver.outcomes import Clerk
 from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
 
@@ -43,6 +44,8 @@ class Owner:
     def perform(self) -> None:
         self._journal.wait_until_seen()
         self._name_managers()
+        if self._job["records_lines"]:
+            record_lines(self._job["events"])
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)
         *life, last = self._plan["steps"]

@@ -1,7 +1,6 @@
 """Where in the pool's code a failure lies: what its threads wait in, its tracebacks, and where its faults landed."""
 
 import re
-from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -9,15 +8,17 @@ from msgspec.structs import replace
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import Frame, own_frames
-from forkcheck.model.history import Fired, History, Orphans, Parted, Stack, Stall
+from forkcheck.model.history import Crashed, Fired, History, Orphans, Parted, Reached, Stack, Stall
 from forkcheck.model.verdict import Breach
 
-_MOST_FRAMES, _MOST_TRACEBACKS, _MOST_LETTERS = 3, 2, 160
+_MOST_FRAMES, _MOST_TRACEBACKS, _MOST_UNUSUAL, _MOST_LETTERS = 4, 2, 8, 160
 _TRACEBACK = re.compile(
     r"^(?:(?:Exception in (thread .*)|Process (.*)):\n)?Traceback \(most recent call last\):\n((?: .*\n)+)(.*)",
     re.MULTILINE,
 )
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)', re.MULTILINE)
+_NOISE = re.compile(r" in <|/concurrent/futures/_base\.py:")
+"""Imports and comprehensions; and whether a future is done when it is asked, which is a matter of timing."""
 _OURS = re.compile(r"on purpose|^forkcheck\.driver\.|^KeyboardInterrupt|this value cannot be")
 
 
@@ -29,19 +30,49 @@ class Traceback(NamedTuple):
 
 
 def located(facts: Facts, breach: Breach) -> Breach:
-    """With the run's tracebacks, and the line that says most: of an error, an aimed fault, a wait, or any fault."""
-    history, raised = facts.history, tracebacks(facts.history)
+    """With what else its history shows of the pool's code, and the one line that says most."""
+    history, raised, unusual = facts.history, tracebacks(facts.history), _unusual(facts.history)
     fired = [event for event in history.all(Fired) if event.at <= breach.at]
-    aimed = [event for event in fired if history.plan.faults[event.fault].point]
+    aimed = [event.frames for event in fired if history.plan.faults[event.fault].point][-1:]
     stuck = [event for event in history.events if isinstance(event, Stall | Orphans | Parted) and event.at == breach.at]
     # The owner's main thread is wherever the plan has got to.
     stacks = sorted(
         (stack for event in stuck for stack in event.stacks), key=lambda each: (each.process, not each.thread)
     )
-    stories = [each.frames for each in (*raised, *aimed, *stacks, *fired)]  # type: ignore[attr-defined]
-    where = next((own[0].where for own in map(own_frames, stories) if own), "")
-    lines = [line for each in raised for line in _traceback_lines(each)]
-    return replace(breach, details=(*breach.details, *lines), where=where)
+    new = [[event.frame] for event in unusual if event.is_entry and not event.frame.is_standard]
+    clues = [
+        *(each.frames for each in raised),
+        *(stack.frames for stack in stacks if stack.holder.endswith("has died")),
+        *([] if history.first(Stall) or history.first(Orphans) else new),
+        *aimed,
+        *(stack.frames for stack in stacks),
+        *(event.frames for event in fired),
+        *([event.frame] for event in unusual),
+    ]
+    lines = list(breach.details)
+    for each in raised:
+        what = f"{each.who} died of" if each.who else "the pool printed"
+        lines += _titled(f"{what} {each.error[:_MOST_LETTERS]}", _frame_lines(each.frames))
+    # The steps have the innermost frame.
+    lines += [line for frames in aimed for line in _titled("the fault's line was called", _frame_lines(frames)[1:])]
+    lines += _titled("the pool ran these, which a plainer run does not:", [event.frame.text for event in unusual])
+    return replace(
+        breach, details=tuple(lines), where=next((own[0].where for own in map(own_frames, clues) if own), "")
+    )
+
+
+def _titled(title: str, lines: list[str]) -> list[str]:
+    return [title, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _unusual(history: History) -> list[Reached]:
+    """The first line of each of the first functions, from the first fault on. Few histories have them."""
+    harmed = next((event.at for event in history.events if isinstance(event, Fired | Crashed)), 0)
+    reached = [each for each in history.all(Reached) if each.at >= harmed and not _NOISE.search(each.frame)]
+    firsts: dict[str, Reached] = {}
+    for event in [each for each in reached if not each.frame.is_standard] or reached:
+        firsts.setdefault(event.frame.place, event)
+    return list(firsts.values())[:_MOST_UNUSUAL]
 
 
 def landings(history: History) -> dict[int, Frame]:
@@ -60,11 +91,6 @@ def tracebacks(history: History) -> list[Traceback]:
         if (own := own_frames(frames)) and (thread or not _OURS.search(error)):
             found.setdefault(own[0], Traceback(thread or (process and f"process {process}"), error, frames))
     return sorted(found.values(), key=lambda each: not each.who)[:_MOST_TRACEBACKS]
-
-
-def _traceback_lines(traceback: Traceback) -> Iterator[str]:
-    yield f"{traceback.who + ' died of' if traceback.who else 'the pool printed'} {traceback.error[:_MOST_LETTERS]}"
-    yield from (f"  {line}" for line in _frame_lines(traceback.frames))
 
 
 def _frame_lines(frames: list[Frame]) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,6 +42,11 @@ def encode(value: object) -> bytes:
 
 def decode(encoded: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(encoded, type=kind, dec_hook=_parse)
+
+
+def decoder(kind: object) -> Callable[[bytes], Any]:
+    """For many messages, of a type that may be a union."""
+    return msgspec.json.Decoder(kind, dec_hook=_parse).decode
 
 
 def plain(value: object) -> Any:

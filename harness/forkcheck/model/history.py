@@ -166,6 +166,13 @@ class Fired(Record):
     frames: list[Frame] = []
 
 
+class Reached(Record):
+    """A line of the pool ran for the first time in a process. `is_entry` says that its function was being called."""
+
+    frame: Frame
+    is_entry: bool
+
+
 class Ceased(Record):
     """A storm, a hold or a run of stillbirths is over."""
 
@@ -275,7 +282,7 @@ class Syscall(Record):
 Event = (
     Born | Executed | Named | Died | Exited | Reaped | Zombie | Orphans
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
-    | Fired | Ceased | Census | Gauge | Stall | Cut | Syscall
+    | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall
     | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
 )  # fmt: skip
 R = TypeVar("R", bound=Record)

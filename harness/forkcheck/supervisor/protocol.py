@@ -4,6 +4,7 @@ import time
 
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.contract import Contract, Subject
+from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Invariant, Result
 
@@ -28,7 +29,8 @@ class Order(Value, frozen=True):
     `deadline` is on the monotonic clock. `hasty` cuts the patience with a stalled run to a tenth. `record` puts
     every fault point into the history, and `gauge_ms` the resources in use at that interval.
     A run that is still making progress after `share_seconds` is given up. One that breaks the invariant in `pause` is
-    left alive until the supervisor is dismissed.
+    left alive until the supervisor is dismissed. With `usual_lines`, the history gets each other line of the pool's
+    code that runs.
     """
 
     plan: Plan
@@ -40,6 +42,7 @@ class Order(Value, frozen=True):
     gauge_ms: int = 0
     share_seconds: float | None = None
     pause: Invariant | None = None
+    usual_lines: frozenset[Frame] | None = None
 
 
 class Reply(Data):

@@ -37,6 +37,7 @@ class Run:
         state = self._state = RunState(
             tracer, order.plan, order.contract, target.scratch, target.role_rule(), hasty=order.hasty
         )
+        state.usual_lines = order.usual_lines
         self._injector = FaultInjector(state)
         self._recorder = Recorder(state) if order.record else None
         self._zombies = Zombies(state)

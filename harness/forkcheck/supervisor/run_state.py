@@ -5,6 +5,7 @@ import time
 from forkcheck.kernel import procfs
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
+from forkcheck.model.frames import Frame
 from forkcheck.model.history import NOBODY, OWNER, Born, Cut, Event, Exited, Fired, History, Orphans, Stall
 from forkcheck.model.plan import Plan
 from forkcheck.model.tree import RoleRule, Tree
@@ -23,6 +24,7 @@ class RunState:
         self.history = History(plan, contract, sampled=not tracer.exact)
         self.tree = Tree(self.history, roles)
         self.hasty = hasty
+        self.usual_lines: frozenset[Frame] | None = None
         self.journal = Journal()
         self.output = Output()
         self.segments = Segments(scratch, are_ours=not plan.runs_users_code)

@@ -14,6 +14,7 @@ from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.supervisor.protocol import Order, latest_end
 from forkcheck.triage.advice import under
+from forkcheck.triage.contrast import contrasted
 from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.shrink import Shrinker
 
@@ -90,6 +91,7 @@ class Minimizer:
         if tries:
             self.shrunk = yield from self._shrink(tries)
             yield from self._fall_back(steady=tries == 1)
+            self._best.failure = contrasted(self.failure, self._run, self._deadline)
         self.is_settled = True
         yield
         until = self.seconds + _REPLAY_SECONDS

@@ -3,12 +3,12 @@
 import msgspec
 
 from forkcheck.model import codec
-from forkcheck.model.history import NOBODY, Crashed, Event, Named, Offered
+from forkcheck.model.history import NOBODY, Crashed, Event, Named, Offered, Reached
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.target import Listener
 from forkcheck.supervisor.tracking import Thread
 
-_decode_event = msgspec.json.Decoder(Event).decode
+_decode_event = codec.decoder(Event)
 
 
 def _event_of(text: bytes) -> Event:
@@ -59,6 +59,8 @@ class DriverEvents:
             self._listener.on_task("task-end", task, thread)
 
     def _take_event(self, event: Event, thread: Thread | None) -> None:
+        if isinstance(event, Reached) and event.frame in (self._state.usual_lines or ()):
+            return
         event.at -= self._state.origin
         if isinstance(event, Crashed | Named):
             event.process = thread.process_number if thread else NOBODY

@@ -86,6 +86,7 @@ class Pool(Target):
             os.write(state.journal.descriptor, UNTRACED)
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
         job = {"plan": plan, "marks": marks, "pool": self._spec.pool, "interruptible": interruptible}
+        job["records_lines"] = state.usual_lines is not None
         self._send(job | {"events": state.journal.path, "output": state.output.path})
 
     def born(self, process: Process) -> None:
