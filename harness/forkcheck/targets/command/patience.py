@@ -98,7 +98,7 @@ class CommandPatience:
         return self._is_understood
 
     def _is_working(self) -> bool:
-        """Whether a process that may have a task has computed since the last look, or sleeps longer than a poll does."""
+        """Whether a process that may have a task has computed since the last look, or sleeps longer than a poll."""
         state = self._state
         before, self._schedules = self._schedules, sample(state)
         elapsed, self._looked = state.fair_seconds - self._looked, state.fair_seconds
