@@ -1,11 +1,12 @@
 """The calls that a plan makes on a pool. `search.loads` draws them, and `driver.owner` makes them."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from msgspec import Meta
 from msgspec.structs import replace
 
 from forkcheck.model.codec import Value
+from forkcheck.model.contract import Use
 from forkcheck.model.dice import MILLISECONDS, Dice
 from forkcheck.model.faults import Duration
 from forkcheck.model.plan.tasks import CRASHES, PIPE_BYTES, Task
@@ -29,7 +30,7 @@ class Call(Value, frozen=True, tag_field="call", tag=str.lower):
     @property
     def features(self) -> set[str]:
         """What it uses of a pool, under the names that scenarios and adapters give."""
-        return set()
+        return {self.name}.intersection(get_args(Use))
 
     def describe(self, plan: "Plan", position: int) -> str:
         """In the words of someone who uses a pool."""
@@ -140,10 +141,6 @@ class Flow(Submit, frozen=True):
 class Resize(Call, frozen=True):
     workers: Workers
 
-    @property
-    def features(self) -> set[str]:
-        return {"resize"}
-
     def describe(self, plan: "Plan", position: int) -> str:
         return f"resize to {counted(self.workers, 'worker')}"
 
@@ -155,10 +152,6 @@ class Reload(Call, frozen=True):
     """Ask `times` over, a millisecond apart, for a new set of workers. Each old set may overlap the new."""
 
     times: Annotated[int, Meta(ge=1, le=100)] = 1
-
-    @property
-    def features(self) -> set[str]:
-        return {"reload"}
 
     def describe(self, plan: "Plan", position: int) -> str:
         return "reload" + (f" {self.times} times, 1 ms apart" if self.times > 1 else "")
