@@ -1,5 +1,6 @@
 """An exported script shows the bug of a specimen, and none in the sound pool that the specimen spoils."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -9,11 +10,19 @@ import psutil
 import pytest
 
 import forkcheck
+from forkcheck.driver.adapters import BUILT_IN
 from forkcheck.model import codec
+from forkcheck.model.contract import Contract
 from forkcheck.model.faults import KILL, Actor, Anchor, Fail, Fault, Point, Signal
-from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Settle, Shutdown, Submit, Task
+from forkcheck.model.history import History
+from forkcheck.model.plan import Collect, Exit, Meet, Open, Plan, Resize, Settle, Shutdown, Submit, Task
 from forkcheck.model.program import Program
 from forkcheck.model.summary import Rate, Replay
+from forkcheck.model.verdict import Breach
+from forkcheck.search.probe import probe, target_of
+from forkcheck.supervisor.client import Supervisor
+from forkcheck.triage.export.script import scripts_for
+from forkcheck.triage.export.source import Evidence
 
 SPECIMENS = Path(__file__).parents[1] / "specimens"
 BODY_UNSENT = Fault("aimed-kill", "replying", Signal(KILL), Anchor("task-end", 1), Point("before", "write", 2))
@@ -94,3 +103,28 @@ def test_it_says_why_it_cannot_and_overwrites_nothing(cli, workdir, pool, plan, 
     assert (done.returncode, said in done.stderr) == (status, True), done.stderr
     assert sorted(path.name for path in workdir.iterdir()) == ["finding.json", "mine.py"]
     assert (workdir / "mine.py").read_text() == "precious"
+
+
+CALLS = {
+    **{via: [Submit(4, via=via, chunk=2)] for via in ("map", "imap", "imap-unordered")},
+    "callback": [Submit(2, (Task("sleep", 1), Task(argument_bytes=9, result_bytes=9)), callback="quick")],
+    "threads": [Submit(4, threads=2)],
+    "task-timeout": [Submit(1, timeout_ms=60_000)],
+    **{how: [Submit(), Collect(how)] for how in ("result-timeout", "wait", "as-completed")},
+    "resize": [Collect(), Resize(3), Meet()],
+}
+
+
+@pytest.mark.parametrize("pool", [name for name in BUILT_IN if name != "gunicorn"])
+def test_a_script_makes_each_call_that_a_built_in_pool_offers(workdir, pool):
+    with Supervisor(target_of(pool, None)) as supervisor:
+        subject = probe(supervisor, Contract(), 2, {})
+    steps = [step for use, steps in CALLS.items() if use in subject.offers for step in steps]
+    history = History(plan(2, *steps, Collect(), Shutdown()), Contract(), end=20 * 10**9)
+    (script,) = scripts_for(Evidence(pool, subject, history, "exactly-once", Breach("wrong result", "", 0)), [])
+    (workdir / "calls.py").write_text(
+        script.replace("    values = {", "    print(sorted(results.items()))\n    values = {")
+    )
+    done = subprocess.run([sys.executable, "calls.py"], capture_output=True, text=True, timeout=120)
+    results = ast.literal_eval(done.stdout.splitlines()[0])
+    assert (done.returncode, done.stderr, len(results)) == (0, "", history.plan.task_count)

@@ -104,7 +104,9 @@ _BUILT_IN = {
     ),
     "billiard": (
         _billiard,
-        _APPLY | {"task-timeout": "pool.apply_async({task}, ({argument},), timeout={timeout}{callbacks})"},
+        _APPLY
+        | {"task-timeout": "pool.apply_async({task}, ({argument},), timeout={timeout}{callbacks})"}
+        | {"resize": "pool.{verb}({by})"},
     ),
     "mpire": (
         _mpire,

@@ -82,7 +82,8 @@ class Scenario:
                 abandon = ["futures.clear()"] if step.mode == "kill" else []
                 return [*self._pool.of(f"shutdown-{step.mode}").splitlines(), *abandon]
             case Resize():
-                return [self._pool.of("resize", workers=step.workers)]
+                by = step.workers - self._plan.size_at(position - 1)
+                return [self._pool.of("resize", workers=step.workers, verb="shrink" if by < 0 else "grow", by=abs(by))]
             case Pause() | Settle():
                 return sleep(step.duration_ms if isinstance(step, Pause) else _SETTLE_MS)
             case Exit():
@@ -150,4 +151,10 @@ class Scenario:
         take = f"outcome(future.{self._pool.of('result')})"
         body = [f"{take[:-1]}, 0.001)"] if how == "result-timeout" else []
         body.append(f"results[number] = {take}" if self._check.before_exit else take)
-        return [*([waiting[how]] if how in waiting else []), *block("for number, future in futures.items()", body)]
+        # A cancel is only for the tasks whose results have not been taken.
+        forget = ["futures.clear()"] if any(isinstance(step, Cancel) for step in self._plan.steps) else []
+        return [
+            *([waiting[how]] if how in waiting else []),
+            *block("for number, future in futures.items()", body),
+            *forget,
+        ]
