@@ -25,7 +25,7 @@ def account_of(facts: Facts) -> Account | None:
         len(history.names),
         {column: len(tasks) for column, tasks in columns.items()},
         {column: [history.names[task] for task in sorted(tasks)[:MOST_IDS]] for column, tasks in columns.items()},
-        commonest(Counter(node.command_line[:_LONGEST_COMMAND] for node in workers)),
+        commonest(Counter(node.title[:_LONGEST_COMMAND] for node in workers)),
         peak(workers),
         {facts.ending.text: 1},
     )

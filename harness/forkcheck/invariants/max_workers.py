@@ -45,7 +45,7 @@ def _too_many(facts: Facts, workers: list[Node], at: int, size: int) -> Breach:
     earlier = [node.name for node in alive if node.born < opened] if facts.plan.lives > 1 else []
     if earlier:
         details.append(f"left by earlier lives of the pool: {listing(earlier)}")
-    if commands := list(dict.fromkeys(node.command_line[:60] for node in alive if node.command_line)):
+    if commands := list(dict.fromkeys(node.title[:60] for node in alive if node.title)):
         details.append(f"commands: {listing(commands, 4)}")
     return Breach(
         "too many workers",

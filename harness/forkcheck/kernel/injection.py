@@ -6,42 +6,49 @@ The counter is set back to it, with other registers. A signal handler may run fi
 
 import os
 import struct
+from collections.abc import Generator
 
 from forkcheck.kernel import ptrace, syscalls
+from forkcheck.kernel.ptrace import Entry
 
 # The places of the registers in their set, and the length of the instruction.
 if os.uname().machine == "aarch64":
-    _NUMBER, _ARGUMENTS, _RESULT, _COUNTER, _INSTRUCTION_BYTES = 8, (0, 1, 2), 0, 32, 4
+    _NUMBER, _ARGUMENTS, _RESULT, _COUNTER, _INSTRUCTION_BYTES = 8, (0, 1, 2, 3, 4, 5), 0, 32, 4
 else:
-    _NUMBER, _ARGUMENTS, _RESULT, _COUNTER, _INSTRUCTION_BYTES = 10, (14, 13, 12), 10, 16, 2
+    _NUMBER, _ARGUMENTS, _RESULT, _COUNTER, _INSTRUCTION_BYTES = 10, (14, 13, 12, 7, 9, 8), 10, 16, 2
+
+Script = Generator[Entry, int, int]
+"""It yields calls and is sent their results. It returns the result that the thread's own call is to have."""
 
 
 class Injection:
-    """The thread has to be stepped, and each of its system-call stops reported, until the injection has ended."""
+    """The thread has to be stepped, and each of its system-call stops reported, until the injection is over."""
 
-    def __init__(self, tid: int) -> None:
+    def __init__(self, tid: int, script: Script) -> None:
         self._tid = tid
+        self._script = script
         saved = ptrace.registers(tid)
-        self._saved = list(struct.unpack(f"{len(saved) // 8}q", saved))
-        self._awaited: ptrace.Entry | None = None
+        self._saved = struct.unpack(f"{len(saved) // 8}q", saved)
+        self._awaited: Entry | None = None
+        self.is_over = False
+        self._go_on(None)
 
-    def begin(self, name: str, *arguments: int) -> None:
-        self._awaited = ptrace.Entry(name, arguments)
-        back = self._saved[_COUNTER] - _INSTRUCTION_BYTES
-        self._set({_NUMBER: syscalls.number(name), _COUNTER: back, **dict(zip(_ARGUMENTS, arguments, strict=False))})
-
-    def result_at(self, stop: ptrace.Entry | int | None) -> int | None:
-        """The result of the call that was begun, if this stop is its exit."""
-        if not self._awaited:
-            return stop if isinstance(stop, int) else None
-        name, arguments = self._awaited
-        if isinstance(stop, ptrace.Entry) and (stop.name, stop.arguments[: len(arguments)]) == (name, arguments):
+    def at_syscall(self, stop: Entry | int | None) -> None:
+        if not (awaited := self._awaited):
+            if isinstance(stop, int):
+                self._go_on(stop)
+        elif isinstance(stop, Entry) and (stop.name, stop.arguments[: len(awaited.arguments)]) == awaited:
             self._awaited = None
-        return None
 
-    def end(self, result: int) -> None:
-        """The thread's own call returns `result`."""
-        self._set({_RESULT: result})
+    def _go_on(self, result: int | None) -> None:
+        try:
+            name, arguments = self._awaited = next(self._script) if result is None else self._script.send(result)
+        except StopIteration as end:
+            self.is_over = True
+            self._set({_RESULT: end.value})
+        else:
+            again = {_NUMBER: syscalls.number(name), _COUNTER: self._saved[_COUNTER] - _INSTRUCTION_BYTES}
+            self._set(again | dict(zip(_ARGUMENTS, arguments, strict=False)))
 
     def _set(self, changes: dict[int, int]) -> None:
         values = [changes.get(place, value) for place, value in enumerate(self._saved)]

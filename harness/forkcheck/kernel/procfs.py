@@ -110,6 +110,11 @@ def schedule_of(tid: int) -> Schedule | None:
     return Schedule(*map(int, fields)) if fields else None
 
 
+def resident_pages(pid: int) -> int:
+    fields = read(pid, "statm").split()
+    return int(fields[1]) if fields else 0
+
+
 def children_of(tid: int) -> list[int]:
     return [int(pid) for pid in _read_whole(tid, "children").split()]
 
@@ -191,6 +196,11 @@ def read_memory(tid: int, address: int, size: int) -> bytes | None:
         if len(data := os.pread(memory.fileno(), size, address)) == size:
             return data
     return None
+
+
+def write_memory(tid: int, address: int, data: bytes) -> None:
+    with suppress(OSError), open(f"/proc/{tid}/mem", "wb", buffering=0) as memory:
+        os.pwrite(memory.fileno(), data, address)
 
 
 def read_path(tid: int, address: int) -> bytes:

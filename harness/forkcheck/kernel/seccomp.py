@@ -28,7 +28,14 @@ class When(NamedTuple):
 
 
 def install(calls: Sequence[str | When], action: int) -> None:
-    """Calls that this architecture lacks are left out."""
+    memory = ctypes.create_string_buffer(len(image(calls, action, 0)))
+    memory.raw = image(calls, action, ctypes.addressof(memory))
+    linux.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
+    linux.call("prctl", _PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(memory))
+
+
+def image(calls: Sequence[str | When], action: int, address: int) -> bytes:
+    """The filter as the kernel reads it from `address`. Calls that this architecture lacks are left out."""
     program = [(_LOAD, 0, 0, 4), (_JUMP_IF_EQUAL, 1, 0, _ARCHITECTURES[os.uname().machine]), (_RETURN, 0, 0, _ALLOW)]
     program.append((_LOAD, 0, 0, 0))
     for call in calls:
@@ -46,7 +53,5 @@ def install(calls: Sequence[str | When], action: int) -> None:
         if syscalls.exists(name):
             program += [(_JUMP_IF_EQUAL, 0, len(body), syscalls.number(name)), *body]
     program.append((_RETURN, 0, 0, _ALLOW))
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *instruction) for instruction in program))
-    header = ctypes.create_string_buffer(struct.pack("HP", len(program), ctypes.addressof(code)))
-    linux.call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
-    linux.call("prctl", _PR_SET_SECCOMP, _MODE_FILTER, ctypes.addressof(header))
+    header = struct.pack("HP", len(program), address + struct.calcsize("HP"))
+    return header + b"".join(struct.pack("HBBI", *instruction) for instruction in program)

@@ -74,8 +74,11 @@ class Born(Record):
 
 
 class Executed(Record):
+    """`is_title` says that the process has only renamed itself."""
+
     process: int
     command: str
+    is_title: bool = False
 
 
 class Named(Record):

@@ -21,7 +21,9 @@ class Node:
     _role_of: "Callable[[Node], Role]"
     inherited_command: str = ""
     commands: list[str] = field(default_factory=list)
-    """Each command line that it has executed, or given itself as a title."""
+    """Each command line that it has executed."""
+    titles: list[str] = field(default_factory=list)
+    """Each one that it has shown since in place of that."""
     died: int | None = None
     status: int | None = None
     children: "list[Node]" = field(default_factory=list)
@@ -43,6 +45,11 @@ class Node:
     @property
     def command_line(self) -> str:
         return self.command or self.inherited_command
+
+    @property
+    def title(self) -> str:
+        """A server renames its workers at their start. Later titles only tell their state."""
+        return self.titles[0] if self.titles else self.command_line
 
     @property
     def calls_itself_worker(self) -> bool:

@@ -55,9 +55,12 @@ class Tree:
                 self.nodes[event.process].died = event.at
             case Exited():
                 self.nodes[event.process].status = event.status
+            case Executed(is_title=True):
+                self.nodes[event.process].titles.append(event.command)
             case Executed():
                 node = self.nodes[event.process]
                 node.commands.append(event.command)
+                node.titles.clear()
                 is_helper = node.is_fork_server or any(each.search(node.command) for each in self._helper_commands)
                 node.declared_helper |= is_helper
             case Backgrounded():

@@ -92,8 +92,9 @@ class FaultInjector:
 
     def born(self, number: int, process: Process) -> None:
         is_stopping = self._state.plan.open_ended and self._state.step
-        for strike in self._strikes if self._state.tree.nodes[number].role == "worker" and not is_stopping else ():
-            strike.born(process)
+        for strike in self._strikes:
+            if strike.newborns_signal and not is_stopping and self._state.tree.nodes[number].role == "worker":
+                strike.born(process)
 
     def lapse(self) -> None:
         """Disarm the faults of the steps so far."""

@@ -35,9 +35,8 @@ class Strike:
                 state.tracer.pronounce_dead(victim)
 
     def born(self, worker: Process) -> None:
-        if self.newborns_signal:
-            self.victims = [worker]
-            self.begin(self.newborns_signal)
+        self.victims = [worker]
+        self.begin(self.newborns_signal)
 
     def cease(self, signals: int = 0) -> None:
         self.state.record(Ceased(self.state.now, self.index, signals))

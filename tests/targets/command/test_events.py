@@ -106,8 +106,10 @@ def test_lines_are_read_as_people_write_them(shell):
         "report = lambda line: os.write(held, line.encode() + b'\\n')",
         "held = os.dup2(os.open(os.environ['FORKCHECK_EVENTS'], os.O_WRONLY | os.O_APPEND), 9)\n"
         "report = lambda line: [os.write(held, part) for part in (line.encode(), b'\\n')]",
+        "import threading\nheld = open(os.environ['FORKCHECK_EVENTS'], 'a', buffering=1)\n"
+        "report = lambda line: [(t := threading.Thread(target=held.write, args=[line + '\\n'])).start(), t.join()]",
     ],
-    ids=["opened for each line", "held", "copied, and a line in two writes"],
+    ids=["opened for each line", "held", "copied, and a line in two writes", "by another thread"],
 )
 def test_each_line_is_known_by_its_writer(python, workdir, code):
     work = """

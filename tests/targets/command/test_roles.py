@@ -92,6 +92,15 @@ start(4, titled)
     assert python(code, max_workers=3, workers_match="^app: worker").verdict == "fail"
 
 
+def test_another_script_among_the_workers_may_be_no_worker(python):
+    code = """
+children = [subprocess.Popen(["sh", "-c", "cat", name], stdin=subprocess.PIPE) for name in ("feed", "w1", "w2")]
+for child in children:
+    child.communicate()
+"""
+    assert [python(code, max_workers=limit).verdict for limit in (1, 2, 3)] == ["fail", "inconclusive", "pass"]
+
+
 def test_a_producer_is_no_worker_and_a_silent_copy_may_be_one(python):
     code = f"""{MEET}
 def start_with(other):

@@ -37,7 +37,7 @@ class Commands:
     def _launch(self, arguments: Sequence[str], streams: Sequence[int], **variables: str) -> Process:
         def stop_at_calls() -> None:
             if self._state.tracer.exact:
-                seccomp.install([*writers.stopping_calls(), *run_folder.stopping_calls()], seccomp.TRACE)
+                seccomp.install([*writers.STOPPING_CALLS, *run_folder.stopping_calls()], seccomp.TRACE)
 
         environment = self._environment | variables
         return launch(self._state.tracer, arguments, self._program.folder, environment, streams, stop_at_calls)

@@ -3,6 +3,8 @@
 import re
 import shlex
 import signal
+from collections import Counter
+from itertools import takewhile
 
 from forkcheck.invariants.facts import Facts, listing
 from forkcheck.model.crowds import peak
@@ -15,6 +17,7 @@ from forkcheck.targets.command.recovery import recovery_of
 from forkcheck.targets.command.roles import Reading, program_of
 
 _CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
+_PLAIN_WORD = re.compile(r"[/-]*[a-zA-Z][\w/.:-]*")
 _LEAVING_NS = 250_000_000
 """A child that dies later than this before its parent is part of the same ending, and init may reap it."""
 
@@ -80,11 +83,14 @@ def _guess(history: History, reading: Reading, program: Program) -> Doubted | No
 
 
 def _title(team: list[Node]) -> str:
-    return repr(team[0].command_line[:60])
+    return repr(team[0].title[:60])
 
 
 def _pattern(workers: list[Node]) -> str:
-    return "^" + re.escape(workers[0].command_line.partition(" ")[0])
+    """The words with which most of their command lines begin."""
+    starts = Counter(tuple(takewhile(_PLAIN_WORD.fullmatch, node.title.split()[:3])) for node in workers)
+    [(words, count)] = starts.most_common(1)
+    return "^" + " ".join(map(re.escape, words if words and count > 1 else workers[0].title.split()[:1]))
 
 
 def _unreaped(tree: Tree, ending: Ended) -> Doubted | None:

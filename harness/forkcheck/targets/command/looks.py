@@ -11,8 +11,7 @@ from forkcheck.supervisor.run_state import RunState
 from forkcheck.targets.command.roles import is_from_shell
 
 _INTERVAL_NS, _INTERVAL_NS_EACH = 20_000_000, 2_000_000
-_MOST_TITLES = 8
-"""A server renames its workers at their start. Later titles only tell their state."""
+_MOST_TITLES = 4
 _INTERRUPT = procfs.bit(signal.SIGINT)
 
 
@@ -31,10 +30,11 @@ class Looks:
     def look_at(self, node: Node) -> None:
         state = self._state
         # The owner is a copy of the supervisor until it has executed the program.
-        if len(node.commands) < _MOST_TITLES and node.command_line:
+        if len(node.titles) < _MOST_TITLES and node.command_line:
+            inherited = node.parent.titles if node.parent and not node.commands else []
             title = procfs.command_of(node.pid)
-            if title and title != node.command_line:
-                state.record(Executed(state.now, node.number, title), is_progress=False)
+            if title not in ("", node.command_line, *node.titles, *inherited):
+                state.record(Executed(state.now, node.number, title, is_title=True), is_progress=False)
         if not node.in_background and is_from_shell(node) and _heads_a_job(node):
             state.record(Backgrounded(state.now, node.number), is_progress=False)
 

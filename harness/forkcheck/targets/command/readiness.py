@@ -2,6 +2,7 @@
 
 import math
 
+from forkcheck.kernel import procfs
 from forkcheck.model.errors import UsageError
 from forkcheck.model.history import Unready
 from forkcheck.model.program import Program
@@ -12,12 +13,12 @@ from forkcheck.targets.command.recovery import recovery_of
 from forkcheck.targets.command.roles import LiveRoles
 
 _CHECK_NS = 50_000_000
-_LOOK_NS = 10_000_000
+_LOOK_NS, _LOOK_NS_EACH = 10_000_000, 1_000_000
 _LONGEST_NS = 60_000_000_000
-_FILLING_NS = 200_000_000
-"""A program that says nothing is ready when all its workers are there and wait, or this long after its first."""
+_STEADY_NS = 150_000_000
+"""Workers that are booting grow. Those of a program that says nothing are up once they have not for this long."""
 _BOOTING_NS = 3_000_000_000
-"""One busy process may be a worker, or the pool's parent under a wrapper. It is given this long to fork."""
+"""Work may make them grow too, so they are taken to be up this long after the first."""
 
 
 class Readiness:
@@ -27,7 +28,7 @@ class Readiness:
         self._commands = commands
         self._roles = roles
         self._check: Process | None = None
-        self._due = 0
+        self._due = self._pages = self._grew = 0
         self._first_worker = math.inf
         self._stop_due: float | None = None
 
@@ -39,23 +40,25 @@ class Readiness:
             return self._check_passes(program.ready)
         if state.history.names:
             return bool(len(state.history.started) or len(state.history.outcomes))
-        return self._is_due(_LOOK_NS) and self._workers_are_up()
-
-    def _is_due(self, interval_ns: int) -> bool:
-        if is_due := self._state.now >= self._due:
-            self._due = self._state.now + interval_ns
-        return is_due
+        if state.now < self._due:
+            return False
+        self._due = state.now + max(_LOOK_NS, _LOOK_NS_EACH * len(state.present))
+        return self._workers_are_up()
 
     def _workers_are_up(self) -> bool:
         state, reading = self._state, self._roles.reading(self._state.tree)
         if not reading.workers:
             return False
         self._first_worker = min(self._first_worker, state.now)
-        waited = state.now - self._first_worker
-        if waited >= _FILLING_NS:
-            return bool(reading.teams or self._program.workers_match) or waited >= _BOOTING_NS or state.at_rest()
-        # A helper looks like a worker until it has had the time to name its role.
-        return self._program.bounded and len(state.alive("worker")) >= state.plan.workers and state.at_rest()
+        alive = state.alive("worker")
+        if (pages := sum(procfs.resident_pages(process.pid) for process in alive.values())) > self._pages:
+            self._pages, self._grew = pages, state.now
+        if state.now - self._grew >= _STEADY_NS or state.now - self._first_worker >= _BOOTING_NS:
+            return True
+        # Workers that come and go are at work. So are all that there should be, once they wait.
+        has_turnover = bool(reading.teams) and any(node.status == 0 for node in reading.workers)
+        is_full = self._program.bounded and len(alive) >= state.plan.workers
+        return has_turnover or (is_full and self._grew < state.now and state.at_rest())
 
     def _check_passes(self, command: str) -> bool:
         if self._check and self._check.gone:

@@ -18,6 +18,7 @@ from forkcheck.model.tree import Tree
 
 _SHELLS = re.compile(r"(ba|da|a|k|mk|z)?sh")
 _VERSION = re.compile(r"[\d.]+t?$")
+_NUMBERS = re.compile(r"[\d.]+")
 _RECENT_PROCESSES = 100
 """How many of the dead are looked at while the run goes on."""
 
@@ -38,6 +39,7 @@ class Reading:
         history = tree.history
         assert history.plan.program
         self._tree = tree
+        self._nodes = nodes
         self._pattern = history.plan.program.workers_match
         self._limit = history.plan.workers
         self._shells_with_jobs = {node.parent for node in nodes if node.in_background}
@@ -80,7 +82,8 @@ class Reading:
         if not node.commands and self._is_beside_jobs(node):
             # A subshell, such as that of `$(jobs)`, has the command line of the jobs.
             return False
-        return any(re.search(self._pattern, line) for line in node.commands or [node.inherited_command])
+        lines = (*(node.commands or [node.inherited_command]), *node.titles)
+        return any(re.search(self._pattern, line) for line in lines)
 
     def _is_beside_jobs(self, node: Node) -> bool:
         return node.parent in self._shells_with_jobs and not node.in_background
@@ -116,22 +119,31 @@ class Reading:
             return max([*teams, self._reporters], key=peak)
         if self.teams:
             team = max(self.teams, key=_lifetime)
-            return self.surely_workers(team) or team
+            return [node for node in team if node.in_background] or team
         if self._pattern:
             return self._families[max(self._families, key=len)] if self._families else []
         return [node for node in self.candidates if node in self._own_children]
 
-    def surely_workers(self, team: list[Node]) -> list[Node]:
+    def _are_own_jobs(self, nodes: list[Node]) -> bool:
+        return all(node in self._own_children and (node.in_background or not is_from_shell(node)) for node in nodes)
+
+    def _surely_workers(self, team: list[Node]) -> list[Node]:
         if self._pattern:
             return [node for node in team if not self._is_beside_jobs(node)]
         if self._reporters:
             return []
-        return [node for node in team if node in self._own_children and (node.in_background or not is_from_shell(node))]
+        own = [node for node in team if self._are_own_jobs([node])]
+        # Among many with one command line, one with another may well be a producer, or a server's cache manager.
+        alike: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in own:
+            alike[_NUMBERS.sub("", node.title)].append(node)
+        most = max(alike.values(), key=len, default=[])
+        return most if len(most) > 1 else own
 
     @property
     def fewest(self) -> int:
         """However the tree is read, so many workers were alive at once."""
-        sure = min((peak(self.surely_workers(team)) for team in self.teams), default=0)
+        sure = min((peak(self._surely_workers(team)) for team in self.teams), default=0)
         return max(sure, peak(self._reporters))
 
     @property
@@ -140,7 +152,7 @@ class Reading:
         workers = set(self.workers)
         are_copies = bool(self.teams) and all(map(_is_copy, workers))
         is_settled = self._pattern or self._reporters or are_copies
-        if not (is_settled or (len(self.teams) == 1 and self.teams[0] == self.surely_workers(self.teams[0]))):
+        if not (is_settled or (self.teams == [self.workers] and self._are_own_jobs(self.workers))):
             return width(self.candidates).side_by_side
         theirs: set[Node] = set()
         for node in self.candidates:
@@ -162,14 +174,14 @@ class Reading:
 
     def roles(self) -> dict[Node, Role]:
         """Any other process is a subprocess."""
-        helpers = [node for node in self._tree.nodes.values() if node.declared_helper]
-        above: dict[Node, Role] = dict.fromkeys(helpers, "helper")
+        above: dict[Node, Role] = {}
         for worker in self.workers:
             for ancestor in worker.ancestors:
                 if ancestor in above:
                     break
                 above[ancestor] = "helper"
-        return above | dict.fromkeys(self.workers, "worker")
+        helpers: dict[Node, Role] = {node: "helper" for node in self._nodes if node.declared_helper}
+        return helpers | above | dict.fromkeys(self.workers, "worker")
 
 
 class LiveRoles:

@@ -1,20 +1,23 @@
 """Learns which thread writes each line of the event file, without stopping a program's other writes.
 
-A seccomp filter sees a write's descriptor and not its file. So each open for writing stops, and a descriptor for the
-event file is moved to one of a few high numbers, at which writes stop. A shell copies it to a low number again; such a
-process stops at every call until it has closed the copy.
+A seccomp filter sees a write's descriptor and not its file, and even one that stops no write slows them all. So at
+first only opens for writing stop. A process that opens the event file is made to add a filter for writes to a few high
+descriptors, and to move its descriptor there. A shell copies it to a low number again; such a process stops at every
+call until it has closed the copy.
 
 Writers take turns, and what appears in the file during a turn is that thread's.
 """
 
 import fcntl
+import mmap
 import os
 import resource
 from collections import deque
 from pathlib import Path
 
-from forkcheck.kernel import procfs, ptrace
-from forkcheck.kernel.injection import Injection
+from forkcheck.kernel import procfs, seccomp
+from forkcheck.kernel.injection import Injection, Script
+from forkcheck.kernel.ptrace import Entry
 from forkcheck.kernel.seccomp import When
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 
@@ -24,39 +27,14 @@ _PATH_AT = {"open": 0, "creat": 0, "openat": 1, "openat2": 1}
 _HIGH_COUNT = 16
 _SELECT_LIMIT = 1024
 """select() cannot take a higher descriptor."""
+_PRIVATE_MEMORY = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+_SET_FILTER = _FOR_ALL_THREADS = 1
 
-
-def _high_descriptors() -> range:
-    end = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _SELECT_LIMIT) // _HIGH_COUNT * _HIGH_COUNT
-    return range(end - _HIGH_COUNT, end)
-
-
-def stopping_calls() -> list[str | When]:
-    """For the filter of each process that may write to the file."""
-    on_high = (When(call, 0, [_high_descriptors().start], mask=-_HIGH_COUNT) for call in (*_WRITES, *_COPIES))
-    opens = (When(call, _PATH_AT[call] + 1, [os.O_WRONLY, os.O_RDWR], mask=os.O_ACCMODE) for call in ("open", "openat"))
-    return [*on_high, *opens, "creat", "openat2"]
-
-
-class _Move:
-    """Moves the descriptor that an open has just returned."""
-
-    def __init__(self, tid: int, low: int, high: range) -> None:
-        self._injection = Injection(tid)
-        self._low = low
-        self.descriptor: int | None = None
-        copy = fcntl.F_DUPFD_CLOEXEC if procfs.descriptor_flags(tid, low) & os.O_CLOEXEC else fcntl.F_DUPFD
-        self._injection.begin("fcntl", low, copy, high.start)
-
-    def is_done_at(self, stop: ptrace.Entry | int | None) -> bool:
-        if (result := self._injection.result_at(stop)) is None:
-            return False
-        if self.descriptor is None and result >= 0:
-            self.descriptor = result
-            self._injection.begin("close", self._low)
-            return False
-        self._injection.end(self.descriptor or self._low)
-        return True
+STOPPING_CALLS: tuple[str | When, ...] = (
+    *(When(call, _PATH_AT[call] + 1, [os.O_WRONLY, os.O_RDWR], mask=os.O_ACCMODE) for call in ("open", "openat")),
+    "creat",
+    "openat2",
+)
 
 
 class Writers:
@@ -64,9 +42,11 @@ class Writers:
         self._tracer = tracer
         self._name = os.fsencode(path.name)
         self._file = path.stat()
-        self._high = _high_descriptors()
+        end = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0], _SELECT_LIMIT) // _HIGH_COUNT * _HIGH_COUNT
+        self._high = range(end - _HIGH_COUNT, end)
+        self._filtered: set[Process] = set()
         self._opening: set[Thread] = set()
-        self._moves: dict[Thread, _Move] = {}
+        self._moves: dict[Thread, Injection] = {}
         self._holding_low: set[Process] = set()
         self._closing: set[Thread] = set()
         self._turns: deque[Thread] = deque()
@@ -80,10 +60,11 @@ class Writers:
         return is_moving or thread is self.current or thread.process in self._holding_low
 
     def born(self, process: Process) -> None:
-        if process.parent in self._holding_low:
-            self._holding_low.add(process)
+        for inherited in (self._filtered, self._holding_low):
+            if process.parent in inherited:
+                inherited.add(process)
 
-    def at_filter(self, thread: Thread, call: ptrace.Entry) -> None:
+    def at_filter(self, thread: Thread, call: Entry) -> None:
         if call.name in _PATH_AT:
             path = procfs.read_path(thread.tid, call.arguments[_PATH_AT[call.name]])
             if path.endswith(self._name) and thread not in self._moves:
@@ -94,34 +75,52 @@ class Writers:
             self._holding_low.add(thread.process)
             self._closing.add(thread)
 
-    def at_syscall(self, thread: Thread, stop: ptrace.Entry | int | None) -> None:
+    def at_syscall(self, thread: Thread, stop: Entry | int | None) -> None:
         if move := self._moves.get(thread):
-            if move.is_done_at(stop):
+            move.at_syscall(stop)
+            if move.is_over:
                 del self._moves[thread]
-                if move.descriptor not in self._high:
-                    self._holding_low.add(thread.process)
-        elif isinstance(stop, ptrace.Entry):
-            if stop.name in _WRITES and stop.arguments[0] not in self._high:
+        elif isinstance(stop, Entry):
+            if stop.name in _WRITES and not self._stops_at_filter(thread, stop.arguments[0]):
                 self._take_turn(thread, stop.arguments[0])
             elif stop.name.startswith(("close", "dup", "exec")):
                 self._closing.add(thread)
         elif thread in self._opening:
             self._opening.remove(thread)
-            self._opened(thread, stop)
+            descriptor = -1 if stop is None else stop
+            if (
+                self._is_the_file(thread, descriptor)
+                and not (move := Injection(thread.tid, self._move(thread, descriptor))).is_over
+            ):
+                self._moves[thread] = move
         elif thread in self._closing:
             self._closing.remove(thread)
-            low = (each for each in procfs.descriptors_of(thread.tid) if each not in self._high)
+            low = (each for each in procfs.descriptors_of(thread.tid) if not self._stops_at_filter(thread, each))
             if not any(self._is_the_file(thread, descriptor) for descriptor in low):
                 self._holding_low.discard(thread.process)
 
-    def _opened(self, thread: Thread, descriptor: int | None) -> None:
-        if descriptor is None or descriptor in self._high or not self._is_the_file(thread, descriptor):
-            return
+    def _move(self, thread: Thread, descriptor: int) -> Script:
+        if thread.process not in self._filtered:
+            address = yield Entry("mmap", (0, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE, _PRIVATE_MEMORY, 0, 0))
+            if address > 0:
+                calls = [When(call, 0, [self._high.start], mask=-_HIGH_COUNT) for call in (*_WRITES, *_COPIES)]
+                procfs.write_memory(thread.tid, address, seccomp.image(calls, seccomp.TRACE, address))
+                if (yield Entry("seccomp", (_SET_FILTER, _FOR_ALL_THREADS, address))) == 0:
+                    self._filtered.add(thread.process)
+                yield Entry("munmap", (address, mmap.PAGESIZE))
         # A program that opens it as one of its standard streams counts on getting that number.
         if 2 < descriptor < self._high.start:
-            self._moves[thread] = _Move(thread.tid, descriptor, self._high)
-        else:
+            closes_at_exec = procfs.descriptor_flags(thread.tid, descriptor) & os.O_CLOEXEC
+            copy = fcntl.F_DUPFD_CLOEXEC if closes_at_exec else fcntl.F_DUPFD
+            if (high := (yield Entry("fcntl", (descriptor, copy, self._high.start)))) >= 0:
+                yield Entry("close", (descriptor,))
+                descriptor = high
+        if not self._stops_at_filter(thread, descriptor):
             self._holding_low.add(thread.process)
+        return descriptor
+
+    def _stops_at_filter(self, thread: Thread, descriptor: int) -> bool:
+        return descriptor in self._high and thread.process in self._filtered
 
     def _is_the_file(self, thread: Thread, descriptor: int) -> bool:
         file = procfs.file_behind(thread.tid, descriptor)
