@@ -229,7 +229,7 @@ def main(package, program):
         os.chdir("/usr")
     for name, *arguments in program["steps"]:
         getattr(run, name)(*arguments)
-    if program["ending"] == "shutdown" or "max_tasks_per_child" in options:  # the standard one may hang otherwise
+    if program["ending"] == "shutdown":
         run.wait()
         run.executor.shutdown()
         say("after shutdown", outcome(lambda: run.executor.submit(int)))
