@@ -4,13 +4,13 @@ forkcheck's start costs the same whatever the program does, so the cost of watch
 taken off, and shown apart.
 """
 
+import argparse
 import resource
 import statistics
 import subprocess
 import sys
 import tempfile
 
-ROUNDS = 5
 SAY = "events = os.open(os.environ.get('FORKCHECK_EVENTS', os.devnull), os.O_WRONLY | os.O_APPEND)\n"
 WRITES = "out = os.open(os.devnull, os.O_WRONLY)\nfor _ in range(1_000_000):\n    os.write(out, b'x')\n"
 CHILDREN = """
@@ -40,9 +40,12 @@ def cpu_seconds(command):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=7)
+    rounds = parser.parse_args().rounds
     bare, watched = ({name: [] for name in PROGRAMS} for _ in range(2))
     with tempfile.TemporaryDirectory() as out:
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for name, code in PROGRAMS.items():
                 program = [sys.executable, "-c", f"import os\n{code}"]
                 bare[name].append(cpu_seconds(program))

@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from forkcheck.model.history import Called, Doubted, History, Remark, Stall
+from forkcheck.model.history import Backgrounded, Called, Doubted, History, Remark, Stall
 from forkcheck.model.program import COMMAND
+from forkcheck.model.tree import Tree
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.target import Target
 from forkcheck.supervisor.tracking import Tracker
+from forkcheck.targets.command.roles import is_from_shell
 from forkcheck.targets.command.target import CONTRACT, Command
 from forkcheck.targets.pool.target import Pool
 
@@ -29,4 +31,9 @@ def migrate(history: History) -> None:
     for remark in history.all(Remark):
         text = f"the line {remark.text!r} in $FORKCHECK_EVENTS was not understood"
         history.events.append(Doubted(remark.at, "exactly-once", text))
+    # Every child of a shell was taken for a job.
+    history.events += [
+        Backgrounded(node.born, node.number) for node in Tree.of(history).nodes.values() if is_from_shell(node)
+    ]
+    history.events.sort(key=lambda event: event.at)
     Command.complete(history)
