@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from forkcheck.model.signature import ANYWHERE, Signature, needs_of
+from forkcheck.model.signature import ANYWHERE, NO_WORKER, Signature, needs_of
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.verdict import Breach
 from forkcheck.triage.grouping import grouped
@@ -25,11 +25,12 @@ def finding(signature, **fields):
     [
         (finding(HANG), finding(replace(HANG, needs=("map", "worker-death")))),
         (finding(replace(ZOMBIE, place="")), finding(ZOMBIE)),
+        (finding(ZOMBIE), finding(replace(ZOMBIE, kind="zombie after shutdown"), steps=["longer"])),
         (finding(ZOMBIE), finding(replace(ZOMBIE, place=ANYWHERE), **LUCKY)),
         (finding(HANG), finding(replace(HANG, site="pool.py in feed; pool.py in manage"), shrunk=False)),
         (finding(Signature("parallel", "too few")), finding(Signature("recovers", "too few", needs=HANG.needs))),
     ],
-    ids=["needs more", "aimed at what any kill shows", "by luck", "not shrunk", "never parallel"],
+    ids=["needs more", "aimed at what any kill shows", "one kill", "by luck", "not shrunk", "never parallel"],
 )
 def test_one_cause_is_one_finding_in_any_order(clear, other):
     for findings in ([clear, other], [other, clear]):
@@ -42,6 +43,7 @@ def test_one_cause_is_one_finding_in_any_order(clear, other):
     [
         (HANG, replace(HANG, needs=("cancel",))),
         (HANG, replace(HANG, site="pool.py in feed; pool.py in manage")),
+        (replace(HANG, place=NO_WORKER), replace(HANG, place="pool.py in reply")),
         (ZOMBIE, replace(ZOMBIE, place="pool.py in receive")),
         (ZOMBIE, replace(ZOMBIE, invariant="exactly-once", kind="lost")),
         (FORK, replace(FORK, place="pool.py in start_manager")),

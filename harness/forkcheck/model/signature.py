@@ -19,6 +19,8 @@ GRAVEST_FIRST: tuple[Invariant, ...] = (
 
 ANYWHERE = "*"
 """The place of a fault that was not aimed, and hits its window only by luck."""
+NO_WORKER = "no worker"
+"""The place of a hang in which none is left."""
 
 _ALIKE = {
     r"failed-\w+": "failed-call",
@@ -52,8 +54,13 @@ class Signature(Value, frozen=True):
         return is_alike and is_there and self.raised == other.raised and set(self.needs) <= set(other.needs)
 
     def has_cause_of(self, other: "Signature") -> bool:
-        """An exception that the pool does not expect is one bug, whatever follows from it."""
-        return self.explains(other) or (self.raised and other.raised and self.place == other.place)
+        """An exception that the pool does not expect is one bug, whatever follows from it.
+
+        So is a kill at one place, in whichever way it breaks one invariant.
+        """
+        is_there = bool(self.place) and self.place == other.place
+        alike = replace(other, kind=self.kind) if is_there and self.invariant != "no-hang" else other
+        return self.explains(alike) or (is_there and self.raised and other.raised)
 
     def excuses(self, other: "Signature") -> bool:
         """Whether to accept this is to accept the other. Sizes vary, so it takes twice the size to be worse."""
@@ -63,7 +70,7 @@ class Signature(Value, frozen=True):
 
 
 def parts_of(places: str) -> set[str]:
-    return set(places.split("; ")) - {""}
+    return set(places.split("; ")) - {"", NO_WORKER}
 
 
 def needs_of(causes: Iterable[str]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from forkcheck.model.faults import Fail
 from forkcheck.model.frames import Frame, own_frames, place_of
 from forkcheck.model.history import OWNER, Called, Fired, History, Stall
 from forkcheck.model.plan import Plan
-from forkcheck.model.signature import Signature, Trigger, needs_of, parts_of
+from forkcheck.model.signature import NO_WORKER, Signature, Trigger, needs_of, parts_of
 from forkcheck.model.tree import Tree
 from forkcheck.model.verdict import Breach, Invariant
 
@@ -29,7 +29,9 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
     ]
     fatal = (each for each in tracebacks(history) if each.who.startswith("thread"))
     errors += [f"{_place(each.frames)}: {each.error.partition(':')[0].rpartition('.')[2]}" for each in fatal]
-    kills = [_place(frames) or fault.phase for fault, frames in fired if fault.point and fault.lethal]
+    kills = [
+        f"{fault.site}: {_place(frames) or fault.phase}" for fault, frames in fired if fault.point and fault.lethal
+    ]
     site, place = breach.site, next(iter(kills), "")
     if errors:
         site, place = "", errors[0]
@@ -50,7 +52,9 @@ def _stuck(history: History, stall: Stall, site: str, landing: str) -> tuple[str
     workers = {node.number for node in Tree.of(history).with_role("worker")}
     places = {_place(stack.frames) for stack in stall.stacks if stack.process in workers and not stack.thread}
     sites = {writers.get(each) or each for each in parts_of(site)}
-    return "; ".join(sorted(sites, key=lambda each: (" in " not in each, each))), "; ".join(sorted(places - {""}))
+    return "; ".join(sorted(sites, key=lambda each: (" in " not in each, each))), "; ".join(
+        sorted(places - {""})
+    ) or NO_WORKER
 
 
 def _stuck_call(history: History, stall: Stall) -> str:
