@@ -69,7 +69,6 @@ def watch(out, seed):
 
 
 def prepare_process():
-    sys.__stdin__ = sys.stdin  # multiprocessing closed the one, and opened the other on the null device.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 

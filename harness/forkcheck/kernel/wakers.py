@@ -7,6 +7,7 @@ by those who hold it. One with a name can be opened by anybody, at any time.
 import os
 import re
 import select
+import signal
 import stat
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -49,7 +50,7 @@ class Wakers:
         self._is_private = is_private
 
     def causes_of(self, tid: int, wait: Wait) -> Iterator[Cause]:
-        if wait.call in waits.FOR_CHILDREN:
+        if wait.call in waits.FOR_CHILDREN or (wait.call == "rt_sigsuspend" and _handles_only_children(tid)):
             yield Cause("nothing")
         elif wait.call in waits.FOR_SIGNALS:
             yield Cause("signal")
@@ -162,3 +163,9 @@ class Wakers:
 
 def _outside_unless(is_ours: bool) -> Waker:
     return "nothing" if is_ours else "outside"
+
+
+def _handles_only_children(tid: int) -> bool:
+    """As a shell with no trap does while it waits for its jobs. It takes Ctrl-C only to end."""
+    status = procfs.status_of(tid)
+    return status is not None and status.caught & ~procfs.bit(signal.SIGINT) == procfs.bit(signal.SIGCHLD)

@@ -81,7 +81,8 @@ def _our_streams() -> list[int]:
     """Copies of them. One that was closed when Python started may since stand for any file."""
     streams = (sys.__stdin__, sys.__stdout__, sys.__stderr__)
     with open(os.devnull, "r+b") as null:
-        return [fcntl.fcntl(stream or null, fcntl.F_DUPFD_CLOEXEC, len(streams)) for stream in streams]
+        files = [stream if stream and not stream.closed else null for stream in streams]
+        return [fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, len(files)) for file in files]
 
 
 def _read(command: Sequence[str], keywords: dict[str, Any]) -> tuple[Watch, Settings, Plan]:

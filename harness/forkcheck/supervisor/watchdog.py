@@ -79,6 +79,5 @@ def end_in_stall(state: RunState, stall: Stall) -> None:
 
 def _longest_wait_ns(before: Schedules, after: Schedules) -> int:
     """The most that any one thread waited for a CPU."""
-    return max(
-        (new.waiting_ns - old.waiting_ns for tid, new in after.items() if new and (old := before.get(tid))), default=0
-    )
+    waits = (new.waiting_ns - (old.waiting_ns if (old := before.get(tid)) else 0) for tid, new in after.items() if new)
+    return max(waits, default=0)

@@ -84,5 +84,18 @@ def test_workers_that_die_at_their_start_are_not_forked_without_bound(python, br
     assert broken(python(code, max_workers=2)) == {"no-respawn-storm"}
 
 
+@pytest.mark.parametrize(("report", "verdict"), [("say produced a", "fail"), (":", "inconclusive")])
+def test_failing_workers_with_arguments_of_their_own_may_each_have_a_task(shell, report, verdict):
+    script = f"{report}; for turn in $(seq 40); do env false $turn & wait; done; true"
+    summary = shell(script, max_workers=1, workers_match="false", contract={"respawn_limit": 5})
+    assert summary.invariants["no-respawn-storm"].verdict == verdict
+
+
+def test_a_kill_spares_the_parent_of_a_single_worker_under_a_wrapper(python):
+    code = SERVER.replace("range(2)", "range(1)") + "    children.append(fork(serve))"
+    summary = python(code, ["timeout", "--foreground", "100"], ready="ls *.up", **CRASHES | {"time": "2s"})
+    assert summary.verdict == "pass"
+
+
 def test_a_command_that_is_tried_until_it_succeeds_is_no_storm(shell):
     assert shell("for turn in $(seq 150); do env false; done; true", max_workers=2).verdict == "pass"

@@ -66,6 +66,13 @@ def test_a_kill_may_cost_the_task_in_hand_and_that_is_still_shown(python, requeu
     assert (summary.verdict, "a" in summary.account.ids[column]) == (verdict, True), summary.reasons
 
 
+def test_a_killed_task_is_lost_though_its_start_was_never_reported(python):
+    code = CONSUMER.replace("REQUEUE", "False").replace('say(f"started {task}")', "pass")
+    contract = {"tasks_per_death": 0, "patience": "1.5s"}
+    summary = python(code, faults=["kill-all"], ready="test -e tried", until_drained=True, contract=contract, seed=1)
+    assert (summary.verdict, "a" in summary.account.ids["lost"]) == ("fail", True)
+
+
 @pytest.mark.parametrize(("each", "status"), [(1, "pass"), (0, "fail")])
 def test_the_stop_may_cut_off_a_task_unless_none_may_be_lost(python, each, status):
     code = CONSUMER.replace("REQUEUE", "False")

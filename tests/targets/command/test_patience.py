@@ -24,6 +24,20 @@ def test_a_program_that_was_ended_while_it_stood_still_has_not_passed(python):
     assert (summary.verdict, "may have been hung" in summary.reasons[0]) == ("inconclusive", True)
 
 
+def test_a_daemon_that_waits_for_the_stop_signal_handles_it(python):
+    code = """
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+os.waitpid(fork(int), 0)
+open("up", "w")
+signal.sigwait([signal.SIGTERM])
+"""
+    assert python(code, time="2s", ready="test -e up").verdict == "pass"
+
+
+def test_a_shell_that_waits_for_its_jobs_can_be_part_of_a_deadlock(shell, broken):
+    assert broken(shell("flock lock flock lock true & wait", time="60s")) == {"no-hang"}
+
+
 def test_tasks_that_wait_are_a_hang_however_busy_the_producer_is(python, broken):
     code = """
 say("produced 0")

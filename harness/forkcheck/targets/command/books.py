@@ -44,7 +44,16 @@ class _Books:
         self._newest_start = {process: at for task, (process, at) in starts.items() if task in self._outcomes}
         self._victims = {victim for fired in history.all(Fired) for victim in fired.victims}
         self._stall = history.first(Stall)
+        ended = ((task, at) for task, (_, at) in self._outcomes.items() if at + _OVERDUE_NS < self._end)
+        self._long_served = max((self._queued.get(task, 0) for task, _ in ended), default=0)
+        last_word = max(
+            max(table.at.items, default=0) for table in (history.produced, history.started, history.outcomes)
+        )
+        # Tasks that the stop found waiting may have been at work, where no start is reported.
+        is_busy = any(doubted.invariant == "no-hang" for doubted in history.all(Doubted))
+        self._is_idle = not is_busy and last_word + history.contract.patience * 1e9 <= self._end
         self._unsure: list[int] = []
+        self._overtaken: list[int] = []
 
     def close(self) -> None:
         history = self._history
@@ -89,10 +98,16 @@ class _Books:
         if self._end == math.inf:
             return True
         queued = self._queued.get(task, math.inf)
-        if self._stall and busy_since == math.inf:
-            return queued < self._newest_served
+        if busy_since == math.inf and (self._stall or self._is_idle):
+            return queued <= self._newest_served or not self._stall
         # It may be waiting for one worker, which is busy with a long task.
-        return queued + _OVERDUE_NS < self._newest_served <= busy_since + _OVERDUE_NS
+        if busy_since + _OVERDUE_NS < self._end:
+            return False
+        if queued + _OVERDUE_NS < self._newest_served:
+            return True
+        if queued < self._long_served:
+            self._overtaken.append(task)
+        return False
 
     def _note_doubts(self) -> None:
         history = self._history
@@ -102,6 +117,8 @@ class _Books:
             first, second = (repr(history.names[tasks[0]][:100]) for tasks in (strangers, unmatched))
             text = f"the ids do not match: {first} was never produced, and {second} never done"
             history.events.append(Doubted(history.end, "exactly-once", text, even_if_broken=True))
+        if len(self._overtaken) > len(self._victims) * history.contract.tasks_per_death:
+            self._unsure += self._overtaken
         if self._unsure:
             ids = listing([history.names[task] for task in self._unsure])
             text = f"the run ended too soon to tell whether these tasks were lost: {ids}; try --until-drained"

@@ -24,7 +24,8 @@ class CommandEvents:
         """The tasks that were produced or started, and are not over."""
         self.holders: dict[int, list[int]] = {}
         """For each task in hand, the processes that started it."""
-        self.reports_starts = False
+        self.begun: set[int] = set()
+        """The tasks that were reported as started."""
         self._lines: deque[Line] = deque()
         self._numbers: dict[str, int] = {}
         self._produced: set[int] = set()
@@ -104,7 +105,7 @@ class CommandEvents:
             state.task_started(task, process, self._now)
             self._listener.on_task("task-start", task, thread)
         if word == "started":
-            self.reports_starts = True
+            self.begun.add(task)
             return
         if holders := self.holders.get(task, []):
             holders.remove(process if process in holders else holders[0])

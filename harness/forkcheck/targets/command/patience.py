@@ -9,6 +9,7 @@ import math
 from forkcheck.invariants.facts import listing
 from forkcheck.kernel import procfs, waits
 from forkcheck.model.history import OWNER, Doubted, Stall
+from forkcheck.model.node import Node
 from forkcheck.model.program import Program
 from forkcheck.supervisor.deadlock import Rest, Schedules, sample
 from forkcheck.supervisor.run_state import RunState
@@ -31,14 +32,14 @@ class CommandPatience:
         self._program = program
         self._events = events
         self._rest: Rest | None = None
-        self._progress = self._outcomes = 0
+        self._progress = self._outcomes = self._begun = 0
         # These are fair times.
         self._moved = self._served = self._asked = self._looked = 0.0
         self._worked = -math.inf
         self._schedules: Schedules = {}
         self._stopped = math.inf
         self._longest_gap = 0.0
-        self._is_understood = True
+        self._is_understood, self._stood_still = True, False
 
     def tick(self, elapsed_ns: int, *, fault_pending: bool) -> bool:
         state, now = self._state, self._state.fair_seconds
@@ -47,8 +48,9 @@ class CommandPatience:
         if len(state.history.outcomes) != self._outcomes:
             self._outcomes, self._longest_gap = len(state.history.outcomes), max(self._longest_gap, now - self._served)
             self._served = now
-        elif not self._waiting():
+        elif not self._waiting() or len(self._events.begun) != self._begun:
             self._served = now
+        self._begun = len(self._events.begun)
         if self._events.unfinished and not self._served < now:
             self._asked = now
         return False
@@ -70,7 +72,7 @@ class CommandPatience:
             is_over = is_frozen or now - self._stopped >= program.stop_grace
             lapse = f"does not exit after {program.stop_signal}"
             return Stall(state.now, is_frozen, now - self._stopped, [], lapse) if is_over else None
-        if is_frozen and (self._waits_to_write() or not self._handles_stop(wrapped_too=True)):
+        if is_frozen and (self._waits_to_write() or not self._handles_stop()):
             return Stall(state.now, True, now - self._moved, [], "never ends")
         patience = state.contract.patience
         if now - self._served < patience / 2:
@@ -115,7 +117,7 @@ class CommandPatience:
         if not self._has_begun:
             return state.threads()
         holders = {state.tree.holder(process) for holders in self._events.holders.values() for process in holders}
-        if None in holders or not self._events.reports_starts:
+        if None in holders or not self._events.begun:
             holders = {nodes[number] for number in state.alive("worker")}
         lines = {
             thread: (nodes[thread.process_number], *nodes[thread.process_number].ancestors)
@@ -128,9 +130,9 @@ class CommandPatience:
         calls = (waits.wait_of(thread.tid).call for thread in self._state.threads())
         return any(call in waits.WRITES for call in calls)
 
-    def _handles_stop(self, *, wrapped_too: bool = False) -> bool:
+    def _handles_stop(self) -> bool:
         nodes = (self._state.tree.nodes[number] for number in self._state.present)
-        parents = (node for node in nodes if node.number == OWNER or (wrapped_too and node.children))
+        parents = (node for node in nodes if node.number == OWNER or node.children)
         stop = procfs.bit(self._program.stop_signal.number)
         statuses = (procfs.status_of(node.pid) for node in parents)
         return any(not status or (status.caught | status.blocked) & stop for status in statuses)
@@ -153,11 +155,18 @@ class CommandPatience:
         if now - self._worked >= state.contract.patience / 2 and (stall := self._starving()):
             return stall
         if self._waiting() and (not self._outcomes or waited > max(2 * self._longest_gap, _QUIET_SECONDS)):
-            doubt = f"tasks were waiting, and none had finished for {waited:.1f} s"
+            doubt = f"tasks were waiting, and none had finished for {max(waited, 0):.1f} s"
         elif self._rest and self._waits_to_write():
             doubt = "it stood still, and waited to write"
-        elif now - self._moved > min(_QUIET_SECONDS, now / 2) and not self._handles_stop():
-            doubt = f"it had made no progress for {now - self._moved:.1f} s, and had no handler for the signal"
         if doubt:
-            state.record(Doubted(state.now, "no-hang", f"the program may have been hung: at the stop {doubt}"))
+            self._doubt(doubt)
+        self._stood_still = not doubt and now - self._moved > max(min(_QUIET_SECONDS, now / 2), 0)
         return None
+
+    def at_end(self, owner: Node) -> None:
+        """Only now does it show whether it handles the stop: some interpreters catch a signal only to die of it."""
+        if self._stood_still and owner.status == -self._program.stop_signal.number:
+            self._doubt("it was making no progress, and it died of the signal")
+
+    def _doubt(self, why: str) -> None:
+        self._state.record(Doubted(self._state.now, "no-hang", f"the program may have been hung: at the stop {why}"))

@@ -1,18 +1,19 @@
 """Notices a watched program that starts the same worker over and over, only for it to fail."""
 
-from collections import Counter
+from collections import defaultdict
 
+from forkcheck.model.history import Doubted
 from forkcheck.model.node import Node
 from forkcheck.supervisor.run_state import RunState
-from forkcheck.targets.command.roles import LiveRoles, is_from_shell
+from forkcheck.targets.command.roles import LiveRoles, is_from_shell, program_of
 
 
 class Respawns:
     def __init__(self, state: RunState, roles: LiveRoles) -> None:
         self._state = state
         self._roles = roles
-        self._failures: Counter[tuple[Node | None, str]] = Counter()
-        """In a row, for each parent and command line."""
+        self._failures: defaultdict[tuple[Node | None, str], list[Node]] = defaultdict(list)
+        """In a row, for each parent and program."""
         self._outcomes = 0
 
     def is_storm(self, dead: Node) -> bool:
@@ -20,14 +21,24 @@ class Respawns:
         if len(history.outcomes) != self._outcomes:
             self._outcomes = len(history.outcomes)
             self._failures.clear()
-        key = (dead.parent, dead.command_line)
+        key = (dead.parent, program_of(dead))
         if not dead.status or dead.ran_task or state.step:
             self._failures.pop(key, None)
             return False
-        self._failures[key] += 1
+        failures = self._failures[key]
+        failures.append(dead)
         siblings = state.plan.workers if history.bounded else len(state.present)
-        allowed = state.contract.respawn_limit + 10 * siblings + len(history.names)
-        return self._failures[key] > allowed and self._is_worker(dead)
+        if len(failures) <= state.contract.respawn_limit + 10 * siblings + len(history.names):
+            return False
+        del self._failures[key]
+        if not self._is_worker(dead):
+            return False
+        if len(history.produced) or len({node.command_line for node in failures}) == 1:
+            return True
+        # Each may have had a task of its own in its arguments, for which a failure is an answer.
+        text = f"{len(failures)} workers failed in a row; if they are meant to, raise --contract respawn_limit"
+        state.record(Doubted(state.now, "no-respawn-storm", text), is_progress=False)
+        return False
 
     def _is_worker(self, node: Node) -> bool:
         """A command that is run until it succeeds, such as a check that a database is up, is none."""

@@ -56,10 +56,10 @@ class Reading:
         at_work = {each.number for node in nodes if _reports(node) for each in (node, *node.ancestors)}
         excused = set(history.produced.value.items) - at_work if at_work else set()
         blows = [fired for fired in history.all(Fired) if history.plan.faults[fired.fault].lethal]
+        victims = {victim for fired in blows for victim in fired.victims}
         ready = history.first(Returned) if blows else None
         if blows and (not ready or ready.at > blows[0].at or any(node.named_role for node in nodes)):
             # One that a fault ended before it could say its role may have been a helper.
-            victims = {victim for fired in blows for victim in fired.victims}
             excused |= {node.number for node in nodes} if OWNER in victims else victims
         helpers_hold_the_pool = all(child.declared_helper for child in self._tree.nodes[OWNER].children)
         found: dict[Node, None] = {}
@@ -67,6 +67,10 @@ class Reading:
         for node in nodes:
             is_inside = node.parent in closed
             is_helper = node.declared_helper or node.number in excused
+            if node.parent and node.parent in found and node.parent.number in victims and _survives(node, node.parent):
+                # A killed worker's child may finish its task beside the next worker.
+                closed.add(node)
+                continue
             if self._matches(node) and (_reports(node) or not (is_inside or is_helper)):
                 found[node] = None
             keeps_to_itself = node.declared_helper and not (
@@ -122,7 +126,11 @@ class Reading:
             return [node for node in team if node.in_background] or team
         if self._pattern:
             return self._families[max(self._families, key=len)] if self._families else []
-        return [node for node in self.candidates if node in self._own_children]
+        # An only child may be the pool's parent under a wrapper, which a kill of a worker must spare.
+        workers, members = [node for node in self.candidates if node in self._own_children], set(self.candidates)
+        while len(workers) == 1 and (children := [child for child in workers[0].children if child in members]):
+            workers = children
+        return workers
 
     def _are_own_jobs(self, nodes: list[Node]) -> bool:
         return all(node in self._own_children and (node.in_background or not is_from_shell(node)) for node in nodes)
@@ -216,11 +224,13 @@ def _reports(node: Node) -> bool:
     return node.calls_itself_worker or (node.ran_task and not node.named_role)
 
 
+def _survives(child: Node, parent: Node) -> bool:
+    return parent.died is not None and (child.died is None or child.died > parent.died)
+
+
 def _outlives(child: Node, parent: Node | None) -> bool:
     """Whether a parent that was not killed left the child behind."""
-    if not parent or parent.status != 0 or parent.died is None:
-        return False
-    return child.died is None or child.died > parent.died
+    return parent is not None and parent.status == 0 and _survives(child, parent)
 
 
 def _is_copy(node: Node) -> bool:

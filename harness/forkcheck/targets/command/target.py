@@ -179,10 +179,13 @@ class Command(Target):
             for process in self._strays:
                 process.send(signal.SIGKILL)
             owner = self._state.tree.nodes.get(OWNER)
-            if owner and owner.status == -signal.SIGPIPE and _has_lost_its_reader(self._streams[1:]):
+            if not owner:
+                return
+            self.patience.at_end(owner)
+            if owner.status == -signal.SIGPIPE and _has_lost_its_reader(self._streams[1:]):
                 text = "the program died of SIGPIPE, since whatever read its output had closed it"
                 self._state.record(Doubted(owner.died or 0, "no-hang", text, even_if_broken=True))
-            if owner and self._output and self._program.verify:
+            if self._output and self._program.verify:
                 self._verify(self._program.verify, self._output, owner)
 
     def _verify(self, command: str, output: IO[bytes], owner: Node) -> None:
@@ -191,7 +194,7 @@ class Command(Target):
         output.seek(0)
         with suppress(OSError), open(self._streams[1], "ab", closefd=False) as onward:
             shutil.copyfileobj(output, onward)
-        if owner.status == self._program.expect_exit or (state.step and owner.status is not None):
+        if owner.status == self._program.expect_exit or (state.step and owner.status == 0):
             os.lseek(output.fileno(), 0, os.SEEK_SET)
             failure = self._commands.failure_of("verify", command, output.fileno(), self.still_wanted)
             state.record(Verified(state.history.end, failure))
