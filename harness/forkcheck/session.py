@@ -92,32 +92,30 @@ class Session(ExitStack):
             filtered = [Trimmed(source, seconds) for source in filtered]
         if shard := self._config.settings.shard:
             filtered, self.summary.shards = [Sharded(source, shard) for source in filtered], [shard.plain()]
-
-        def drain(sources: Sequence[Source], limits: Limits) -> None:
-            hire = partial(self.start, self.supervisors[0].target)
-            Engine(sources, self.totals, self.cases, limits, reruns=reruns).search(self.supervisors, hire, self.show)
-
-        def lacking(campaign: Campaign) -> set[str]:
-            names = () if self.cases.open else unexercised([self.summary])
-            return {kind for name in names if name in wanted[campaign.scenario.name] for kind in name.split(" or ")}
-
         with self.running(limits):
             if reruns:
                 self._baseline.retry(self.supervisors[0].run, sources[0].campaign, limits.deadline)
-            drain(filtered, limits)
+            self._drain(filtered, limits, reruns=reruns)
             if require and not self.cases.open:
-                wanted = {
-                    each.campaign.scenario.name: require(each.campaign, self.summary.exercised) for each in sources
-                }
+                wanted = {source: require(source.campaign, self.summary.exercised) for source in filtered}
                 self.summary.required = list(dict.fromkeys(chain(*wanted.values())))
                 if limits.is_elastic and unexercised([self.summary]):
-                    more = [Wanted(source, partial(lacking, source.campaign)) for source in filtered]
-                    drain(more, Limits(time.monotonic() + _MOST_EXTRA_SECONDS))
+                    more = [Wanted(source, partial(self._lacking, names)) for source, names in wanted.items()]
+                    self._drain(more, Limits(time.monotonic() + _MOST_EXTRA_SECONDS), reruns=reruns)
         for source in sources:
             if isinstance(source, Swept):
                 source.sweep.add_coverage(self.summary.coverage)
         if not self.summary.runs and limits.seconds_left < 0:
             self.summary.reasons.append("the time ran out before any run had ended")
+
+    def _drain(self, sources: Sequence[Source], limits: Limits, *, reruns: bool) -> None:
+        hire = partial(self.start, self.supervisors[0].target)
+        Engine(sources, self.totals, self.cases, limits, reruns=reruns).search(self.supervisors, hire, self.show)
+
+    def _lacking(self, wanted: list[str]) -> set[str]:
+        """Once there is a finding, nothing could make it a pass."""
+        names = () if self.cases.open else unexercised([self.summary])
+        return {kind for name in names if name in wanted for kind in name.split(" or ")}
 
     def show(self) -> None:
         """Tell of the progress, and save what is new."""

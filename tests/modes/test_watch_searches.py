@@ -22,3 +22,9 @@ def test_profiles_shards_and_time_bound_a_watch(workdir):
     assert [forkcheck.watch(TWO, profile="few", shard=shard).summary.runs for shard in (None, "1/2")] == [4, 2]
     summary = forkcheck.watch(["sleep", "600"], search_time="0.2s").summary
     assert summary.verdict == "inconclusive"
+
+
+def test_the_last_run_of_a_resting_program_may_end(workdir):
+    resting = ["sh", "-c", "sleep 600 & trap 'kill $!; wait; exit' TERM; wait"]
+    summary = forkcheck.watch(resting, time="2s", search_time="1s").summary
+    assert summary.doubts == {} and summary.runs <= 1

@@ -66,14 +66,11 @@ def watch(command: Sequence[str], progress: Progress, keywords: dict[str, Any]) 
         aimed: Any = tuple(sorted(AIMED)) if own.sweep else ()
         campaign = config.campaign(Scenario(name="watch", faults=Faults(aimed)), subject)
         campaign = dataclasses.replace(campaign, program=plan.program)
-        source = (
-            Swept(campaign, config.seed, [plan]) if own.sweep else Drawn(campaign, faulted(plan, kinds, config.seed))
-        )
-        session.open(subject, config.seed if kinds or own.sweep else None)
+        seed, required = config.seed, [" or ".join(sorted(set(each))) for each in kinds]
+        source = Swept(campaign, seed, [plan]) if own.sweep else Drawn(campaign, faulted(plan, kinds, seed))
+        session.open(subject, seed if kinds or own.sweep else None)
         with _stopping_on_interrupt(session.supervisors[0]) if once else nullcontext():
-            session.search(
-                [source], limits, lambda *_: [" or ".join(sorted(set(each))) for each in kinds], reruns=not once
-            )
+            session.search([source], limits, lambda *_: required, reruns=not once)
         return session.finish(["no-orphans", "max-workers"] if own.max_workers else ["no-orphans"])
 
 

@@ -48,6 +48,7 @@ class Engine:
         )
         self._triage_lead = 0.0
         """The seconds that triage has had beyond those of the search."""
+        self._longest = 0.0
         self._changed = threading.Condition()
         self._taken = self._under_way = 0
         self._hasty = self._is_over = False
@@ -144,11 +145,14 @@ class Engine:
         opened = [self._cases.admit(failure, number, rerun, self._limits.deadline) for failure in failures]
         with self._changed:
             self._triage_lead -= seconds
+            self._longest = max(self._longest, seconds)
             # To wait out a new hang takes seconds, and its source must not lose its turns by that.
             self._spent[source] += 0 if self._by_runs or any(opened) else seconds
 
     def _run(self, source: Source, trial: Trial, run: Run, *, hasty: bool) -> Result:
         plan, contract = trial.plan, source.campaign.contract
-        deadline = min(self._limits.deadline + _OVERTIME_SECONDS, latest_end(plan))
+        # A program may well rest, and would then seem to stand still, so its last run gets the time of a whole one.
+        overtime = _OVERTIME_SECONDS + (2 * max(plan.seconds or 0, self._longest) if plan.open_ended else 0)
+        deadline = min(self._limits.deadline + overtime, latest_end(plan))
         keep = trial.record or self._totals.wants_sample(plan)
         return run(Order(plan, contract, deadline, hasty, trial.record, keep, share_seconds=trial.share_seconds))

@@ -45,6 +45,11 @@ class Case:
     def is_lucky(self) -> bool:
         return self.minimizer.is_settled and not self.minimizer.is_steady
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether its cause is known, so that it may stand for other cases."""
+        return self.parked is None and self.minimizer.shrunk and not self.is_lucky
+
     def wants_rival(self, failure: Failure) -> bool:
         """If it fails only now and then, another plan may show the same bug every time, above all an aimed one."""
         return self.is_lucky and (failure.is_aimed or not self.minimizer.shrunk) and self.rivals < _MOST_RIVALS
@@ -122,7 +127,7 @@ class Cases:
             failure.signature = replace(failure.signature, place=ANYWHERE)
         # A large plan may fail at a site of its own, and shrink to a known finding all the same.
         signatures = [failure.signature, replace(first.signature, needs=failure.signature.needs)]
-        is_accepted = self._baseline.accepts(failure, run, deadline, also=signatures[1:] * (not case.is_lucky))
+        is_accepted = self._baseline.accepts(failure, run, deadline, also=[] if case.is_lucky else signatures)
         with self._lock:
             if case not in self.open:
                 return []
@@ -141,14 +146,12 @@ class Cases:
         """Join it with the cases that it explains or that explain it, so that no cause is worked on twice."""
         parked: list[Parked] = []
         for other in [each for each in self.open if each is not case]:
-            if other.minimizer.shrunk and other.parked is None and not other.is_lucky and other.explains(case.failure):
+            if other.is_plain and other.explains(case.failure):
                 case, other = other, case
-            elif case.is_lucky or not case.explains(other.failure) or self._baseline.covers(other.failure):
+            elif not case.is_plain or not case.explains(other.failure) or self._baseline.covers(other.failure):
                 continue
             self.open.remove(other)
-            case.signatures += (
-                other.signatures if other.minimizer.shrunk and not (other.parked is not None or other.is_lucky) else []
-            )
+            case.signatures += other.signatures if other.is_plain else []
             case.sightings += other.sightings if other.parked is None else other.sightings[:1]
             parked += other.parked or []
         return parked

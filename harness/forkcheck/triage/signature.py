@@ -32,29 +32,30 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
     kills = [
         f"{fault.site}: {_place(frames) or fault.phase}" for fault, frames in fired if fault.point and fault.lethal
     ]
+    stall = history.first(Stall) if invariant == "no-hang" else None
     site, place = breach.site, next(iter(kills), "")
     if errors:
         site, place = "", errors[0]
-    elif (stall := history.first(Stall)) and invariant == "no-hang":
-        site, place = (
-            _stuck(history, stall, site, place) if stall.proven else (site, _stuck_call(history, stall) or place)
-        )
+    elif stall and stall.proven and any(stack.frames for stack in stall.stacks):
+        site, place = _owners_site(stall, site), _workers_place(history, stall)
+    elif stall:
+        place = _stuck_call(history, stall) or place
     size = math.ceil(breach.size / plan.workers)
     return Signature(invariant, breach.kind, site, needs_of(causes), place, raised=bool(errors), size=size)
 
 
-def _stuck(history: History, stall: Stall, site: str, landing: str) -> tuple[str, str]:
-    """Where the owner's threads are stuck, and where the workers are. That says more than where a kill landed."""
-    if not any(stack.frames for stack in stall.stacks):
-        return site, landing
-    # Whether a thread has filled the pipe that nobody reads is only a matter of the load.
+def _owners_site(stall: Stall, site: str) -> str:
+    """Whether a thread has filled the pipe that nobody reads is only a matter of the load."""
     writers = {place_of(stack.frames): _place(stack.frames) for stack in stall.stacks if stack.syscall == "write"}
+    parts = {writers.get(each) or each for each in parts_of(site)}
+    return "; ".join(sorted(parts, key=lambda each: (" in " not in each, each)))
+
+
+def _workers_place(history: History, stall: Stall) -> str:
+    """Where they are stuck says more of a hang than where a kill landed."""
     workers = {node.number for node in Tree.of(history).with_role("worker")}
     places = {_place(stack.frames) for stack in stall.stacks if stack.process in workers and not stack.thread}
-    sites = {writers.get(each) or each for each in parts_of(site)}
-    return "; ".join(sorted(sites, key=lambda each: (" in " not in each, each))), "; ".join(
-        sorted(places - {""})
-    ) or NO_WORKER
+    return "; ".join(sorted(places - {""})) or NO_WORKER
 
 
 def _stuck_call(history: History, stall: Stall) -> str:
