@@ -4,3 +4,14 @@ import forkcheck
 @forkcheck.each_scenario("forkpool")
 def test_forkpool_holds_every_invariant():
     """The gate that users get, on our own pool."""
+
+
+@forkcheck.each_scenario(
+    "forkpool:ProcessPoolExecutor",
+    "worker-crash",
+    "parent-exit",
+    "shutdown",
+    contract={"helpers": 1, "worker_death": "fails-task", "survives_helper_death": True},
+)
+def test_its_executor_holds_them_too():
+    """Where it differs from `Pool`: in how its workers start and end."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any, Callable, NamedTuple
 
 
@@ -13,7 +14,7 @@ class Options(NamedTuple):
     task_allowance: int  # of one worker, before it is replaced
     task_timeout: float | None
     initializer: Callable[..., object] | None
-    initargs: tuple[Any, ...]
+    initargs: Sequence[Any]
     standard: bool  # whether to do as the standard executor does, where `Pool` has a way of its own
 
 

@@ -18,6 +18,8 @@ from forkpool.transport.failures import Failure
 
 _T = TypeVar("_T")
 _WINDOW_TASKS = 8 * MOST_TASKS
+_SMALL_BYTES = WINDOW_BYTES // _WINDOW_TASKS  # a full window of such items is within the bound
+_WEIGHED_EVERY = 61  # items; a prime, so that the sample does not keep step with a pattern in the input
 _IN_MEMORY = (list, tuple, range)
 
 
@@ -66,6 +68,7 @@ class Flow:
         self._least_window = 2 * workers
         self._buffersize = buffersize
         self._fed = 0
+        self._item_bytes = 0  # of the last that was weighed
 
     def feed_all(self, items: Iterable[Any]) -> None:
         stream = self.stream
@@ -80,6 +83,7 @@ class Flow:
     def feed_lazily(self, items: Iterator[Any], refusal: Callable[[], BaseException | None]) -> None:
         """The body of a thread, so that an input that blocks holds back neither its last items nor any result."""
         stream, error = self.stream, None
+        feed = self._feed_weighing if stream.bounded else self._feed
         nudges: SimpleQueue[None] = SimpleQueue()
         stream.notify = partial(nudges.put, None)
         try:
@@ -88,7 +92,7 @@ class Flow:
                     nudges.get()
                 room = self._window() - (self._fed - stream.consumed)
                 if room > 0:
-                    if self._feed(items, room) < room and not stream.closed:
+                    if not feed(items, room) and not stream.closed:
                         break
                 elif not stream.closed:
                     nudges.get()
@@ -97,7 +101,18 @@ class Flow:
         if error is not None or not stream.closed:
             stream.outbox.put((INPUT_ENDED, (self._fed, error)))
 
-    def _feed(self, items: Iterator[Any], most: int) -> int:
+    def _feed_weighing(self, items: Iterator[Any], room: int) -> bool:
+        """As `_feed`, but it stops early if an item proves to be large."""
+        while room >= (run := _WEIGHED_EVERY - self._fed % _WEIGHED_EVERY):
+            if not self._feed(items, run, weigh_last=True):
+                return False
+            if self._item_bytes > _SMALL_BYTES:
+                return True
+            room -= run
+        return self._feed(items, room)
+
+    def _feed(self, items: Iterator[Any], most: int, weigh_last: bool = False) -> bool:
+        """Returns whether there were that many items, and the stream took them."""
         stream, append, count = self.stream, self.stream.inbox.append, 0
         try:
             for item in islice(items, most):
@@ -109,14 +124,17 @@ class Flow:
                     stream.announce()
         finally:
             self._fed += count
-        return count
+        if weigh_last and count == most:
+            self._item_bytes = stream.codec.weigh(item)
+        return count == most
 
     def _window(self) -> int:
-        """How far the input may run ahead of the consumer. It opens as results prove to be small."""
+        """How far the input may run ahead of the consumer. It opens as items and results prove to be small."""
         if self._buffersize is not None:
             return self._buffersize
         stream = self.stream
-        earned = min(4 * stream.finished, _WINDOW_TASKS, WINDOW_BYTES // (stream.bytes_per_task + 1))
+        task_bytes = max(stream.bytes_per_task, self._item_bytes)
+        earned = min(4 * stream.finished, _WINDOW_TASKS, WINDOW_BYTES // (task_bytes + 1))
         return self._least_window + earned
 
     def blocks(self, ordered: bool, deadline: float | None) -> Generator[list[Any] | Failure, None, None]:

@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import Any, Callable, Literal, TypeVar
 
 from forkpool.executor import notebook
+from forkpool.executor.demand import Demand
 from forkpool.executor.lifetime import Lifetime, is_ctrl_c
 from forkpool.executor.map_by_submit import map_by_submit
 from forkpool.executor.mapping import Flow, Results, peek, shape, until_failure
@@ -36,7 +37,7 @@ class Pool(Executor):
     max_workers, max_tasks_per_child: the names that `ProcessPoolExecutor` has for `workers` and `max_tasks`.
     """
 
-    _standard = False
+    _standard = False  # most other private names are mangled, so that subclasses are free to use them
 
     def __init__(
         self,
@@ -65,18 +66,20 @@ class Pool(Executor):
             task_allowance=UNLIMITED if max_tasks is None else check_count("max_tasks", max_tasks),
             task_timeout=None if task_timeout is None else check_seconds("task_timeout", task_timeout),
             initializer=initializer,
-            initargs=tuple(initargs),
+            initargs=initargs if isinstance(initargs, list) else tuple(initargs),  # a list may change until the start
             standard=self._standard,
         )
         self._max_workers = size  # the name under which libraries look for an executor's size
         self._mp_context = mp_context
-        self._in_notebook = mp_context.get_start_method() == "fork" and notebook.is_running()
+        self.__in_notebook = mp_context.get_start_method() == "fork" and notebook.is_running()
         self._dispatcher = dispatcher = Dispatcher(size, mp_context, options)
-        self._append = dispatcher.backlog.entries.append
-        self._lifetime = Lifetime(dispatcher, self._standard)
-        weakref.finalize(self, self._lifetime.close).atexit = False
+        self.__append = dispatcher.backlog.entries.append
+        self.__lifetime = Lifetime(dispatcher, self._standard)
+        self.__demand = Demand(dispatcher.workers) if dispatcher.workers.on_demand else None
+        self.__starting = self._standard  # a task may yet be the cause of a worker's start
+        weakref.finalize(self, self.__lifetime.close).atexit = False
         if not self._standard:
-            self._lifetime.start()
+            self.__lifetime.start()
 
     @property
     def workers(self) -> int:
@@ -84,7 +87,7 @@ class Pool(Executor):
 
     def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
         """Run `fn(*args, **kwargs)` in a worker."""
-        return self._accept(Task(fn, (args, kwargs)))
+        return self.__accept(Task(fn, (args, kwargs)))
 
     def schedule(
         self,
@@ -98,19 +101,19 @@ class Pool(Executor):
         task: Task[_T] = Task(fn, (tuple(args), dict(kwargs or {})))
         if timeout is not None:
             task._time_limit = check_seconds("timeout", timeout)
-        return self._accept(task)
+        return self.__accept(task)
 
-    def _accept(self, task: Task[_T]) -> Task[_T]:
+    def __accept(self, task: Task[_T]) -> Task[_T]:
         dispatcher = self._dispatcher
         if dispatcher.refusal is not None:
             raise dispatcher.refusal()
-        if self._lifetime.unstarted:
-            self._lifetime.start()
-        if self._in_notebook:
+        if self.__starting:
+            self.__start(task)
+        if self.__in_notebook:
             task._function = notebook.in_this_cell(task._function)
         if dispatcher.asleep and task._time_limit is None and dispatcher.lane.send(task):
             return task
-        self._append(task)
+        self.__append(task)
         if dispatcher.asleep:
             dispatcher.wake()
         # If another thread shut the pool down meanwhile, the dispatcher has either seen the task or never will.
@@ -137,7 +140,7 @@ class Pool(Executor):
         style, items = shape(iterables, chunksize)
         if (some := peek(items)) is None:  # which must not start the pool
             return map_by_submit(self.submit, fn, (), chunksize, None, None)
-        flow = self._open(fn, style, None)
+        flow = self.__open(fn, style, None)
         flow.feed_all(some)
         return until_failure(flow.blocks(True, deadline), chunksize > 1)
 
@@ -155,16 +158,21 @@ class Pool(Executor):
         """
         _check_mapping(fn, chunksize, buffersize)
         style, items = shape(iterables, chunksize)
-        flow, dispatcher = self._open(fn, style, buffersize), self._dispatcher
+        flow, dispatcher = self.__open(fn, style, buffersize), self._dispatcher
         flow.stream.bounded = buffersize is None
         feed = partial(flow.feed_lazily, iter(items), lambda: dispatcher.refusal and dispatcher.refusal())
         start_thread("forkpool-feeder", feed)
         return Results.over(flow.blocks(ordered, None), chunksize > 1, flow.stream, self)
 
-    def _open(self, fn: Any, style: int, buffersize: int | None) -> Flow:
-        stream = self._dispatcher.open_stream(style, notebook.in_this_cell(fn) if self._in_notebook else fn)
-        self._lifetime.start()
-        return Flow(stream, self.workers, buffersize)
+    def __open(self, fn: Any, style: int, buffersize: int | None) -> Flow:
+        stream = self._dispatcher.open_stream(style, notebook.in_this_cell(fn) if self.__in_notebook else fn)
+        if self.__starting:
+            self.__start(None)
+        return Flow(stream, self._max_workers, buffersize)
+
+    def __start(self, task: Task[Any] | None) -> None:
+        self.__lifetime.start()
+        self.__starting = self.__demand is not None and self.__demand.add(task)
 
     def stop(self, future: Future[Any]) -> None:
         """Cancel a task, or if it is running, kill its worker so that it fails with `TaskStopped`. Does not wait."""
@@ -183,25 +191,25 @@ class Pool(Executor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more work, and end once the accepted tasks have. Ctrl-C while waiting terminates the pool."""
-        self._lifetime.close(cancel=cancel_futures)
+        self.__lifetime.close(cancel=cancel_futures)
         if wait:
-            self._lifetime.join()
+            self.__lifetime.join()
 
     def terminate(self) -> None:
         """Kill the workers now. Running tasks fail with `TaskStopped`, and the others are cancelled."""
-        self._lifetime.terminate(signal.SIGKILL)
+        self.__lifetime.terminate(signal.SIGKILL)
 
     kill_workers = terminate
 
     def terminate_workers(self) -> None:
         """As `terminate`, after two seconds in which running tasks' SIGTERM handlers and `finally` clauses run."""
-        self._lifetime.terminate(worker.TERMINATE)
+        self.__lifetime.terminate(worker.TERMINATE)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> Literal[False]:
         if is_ctrl_c(error):
-            self._lifetime.interrupt()
+            self.__lifetime.interrupt()
         else:
             self.shutdown(wait=True)
         return False

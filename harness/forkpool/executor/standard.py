@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import multiprocessing
 import os
 from collections.abc import Iterable
@@ -10,11 +11,12 @@ from typing import Any, Callable
 from forkpool.executor.pool import Pool
 
 
-class ProcessPoolExecutor(Pool):
+class ProcessPoolExecutor(Pool, concurrent.futures.ProcessPoolExecutor):
     """Takes the standard executor's arguments, and `Pool`'s further options as keywords.
 
     Unlike a `Pool`, it starts at its first task, by this Python's default method. Its workers are in the program's
     process group and among `active_children()`. A task that is lost raises a `BrokenProcessPool`, though it goes on.
+    The standard class is a base only for the sake of `isinstance`: none of its code runs.
     """
 
     _standard = True
@@ -48,12 +50,21 @@ class ProcessPoolExecutor(Pool):
             **options,
         )
 
+    @property
+    def workers(self) -> Any:
+        return vars(self).get("workers", self._max_workers)
+
+    @workers.setter
+    def workers(self, value: Any) -> None:
+        """The standard executor has no such attribute, so a program may use the name for one of its own."""
+        vars(self)["workers"] = value
+
     # Private in the standard executor, but the usual way for a program to end its workers, or to see if it is broken.
 
     @property
-    def _processes(self) -> dict[int, Any]:
+    def _processes(self) -> dict[int, Any]:  # type: ignore[override]
         return self._dispatcher.workers.processes()
 
     @property
-    def _broken(self) -> str | bool:
+    def _broken(self) -> str | bool:  # type: ignore[override]
         return str(self._dispatcher.broken or "") or False

@@ -21,6 +21,7 @@ NOT_FORKED = 5  # the errno
 ANSWERED = 6  # nothing: a worker has finished an express task, which the dispatcher may have seen already
 NOT_LOADED = 7  # nothing: a fresh worker could not import the main module, or unpickle what it is to run
 LINGERING = 8  # nothing: the keeper has finished, but stays for processes that tasks left running
+CLOSED = 9  # an inherited pipe or socket that a worker's initializer has closed
 
 _RECORD = struct.Struct("iiq")
 _READ_BYTES = 256 * _RECORD.size

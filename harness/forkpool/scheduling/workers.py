@@ -9,6 +9,7 @@ All of this runs on the dispatcher's thread.
 from __future__ import annotations
 
 import signal
+from contextlib import suppress
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -16,7 +17,7 @@ from typing import Any, Callable, Protocol
 
 from forkpool.errors import BrokenPool, ExecutorTaskStopped, ExecutorWorkerLost, TaskStopped, TaskTimeout, WorkerLost
 from forkpool.kernel import events, parcels
-from forkpool.options import Options
+from forkpool.options import UNLIMITED, Options
 from forkpool.scheduling.backlog import Backlog, Calls
 from forkpool.scheduling.future import Task
 from forkpool.scheduling.worker_seat import Worker
@@ -62,7 +63,8 @@ class Workers(SeatManager[Worker]):
         self._held_back: list[Worker] = []
         self._numbers = count()
         self._forks = context.get_start_method() == "fork"
-        self._on_demand = options.standard and not self._forks
+        self.on_demand = options.standard and not self._forks
+        self._closers: dict[int, set[int]] = {}  # by descriptor: the seats whose initializer has closed it
 
     # Starting.
 
@@ -70,14 +72,16 @@ class Workers(SeatManager[Worker]):
         """Start the keeper and the first workers, which see the program as it is now."""
         options, began = self._options, monotonic()
         self._codec.survey_main(self._forks)
-        main, isolated = partial(worker.serve, options, self._codec), not options.standard
+        reports_closing = options.standard and self._forks and options.task_allowance == UNLIMITED
+        main, isolated = partial(worker.serve, options, self._codec, reports_closing), not options.standard
         self._controls = controls
         if self._forks:
             self._starter = ForkStarter(self._context, main, isolated)
         else:
             from forkpool.supervision.fresh_start import FreshStarter  # most programs need none of its imports
 
-            self._starter = FreshStarter(self._context, main, isolated, self.size, self._codec.dumps)
+            first = 1 if self.on_demand else self.size
+            self._starter = FreshStarter(self._context, main, isolated, first, self._codec.dumps)
         self.start_keeper(self._starter.start_keeper)
         # Forks are most of a short life. So one worker goes ahead, and the others come when there is work for them
         # or a few forks' time has passed. An initializer may be slow, and then they had better all begin at once.
@@ -85,11 +89,17 @@ class Workers(SeatManager[Worker]):
             self._held_back = [Worker(next(self._numbers)) for _ in range(self.size - 1)]
             for seat in self._held_back:
                 self.add(seat, _HOLDING_SECONDS + 4 * (monotonic() - began))
-        self._grow(1 if self._on_demand else self.size)
+        self._grow(1 if self.on_demand else self.size)
+
+    def expect(self, workers: int) -> None:
+        """For any thread: this many more may soon start, and are to see the program as it is now."""
+        if starter := getattr(self, "_starter", None):
+            with suppress(OSError):  # they may never be needed, and if they are, their start tries again
+                starter.expect(workers)
 
     def meet_demand(self) -> None:
         """For a backlog that no idle worker is left to take."""
-        if self._on_demand and len(self.seats) < self.size:
+        if self.on_demand and len(self.seats) < self.size:
             self._grow(self._backlog.waiting(self.size) + sum(seat.ready for seat in self.seats.values()))
         if self._held_back and (len(self._backlog.entries) > 1 or self.busy()):
             for seat in self._held_back:
@@ -103,7 +113,7 @@ class Workers(SeatManager[Worker]):
         spare.sort(key=lambda seat: (seat.filled, seat.ready))
         for seat in spare[: max(0, self._staying() - self.size)]:
             self._send_away(seat)
-        if not self._on_demand:
+        if not self.on_demand:
             self._grow(self.size)
 
     def _grow(self, wanted: int) -> None:
@@ -114,6 +124,14 @@ class Workers(SeatManager[Worker]):
         """The workers' `Process` objects by pid, if they are listed among the program's children."""
         handles = [seat.handle for seat in list(self.seats.values())]
         return {handle.pid: process for handle in handles if handle and (process := handle.process) and handle.pid}
+
+    def _note_closing(self, seat: Worker, descriptor: int) -> None:
+        """The standard executor has no keeper, whose copy would hold back an end of file or keep a port bound."""
+        closers = self._closers.setdefault(descriptor, set())
+        closers.add(seat.number)
+        if closers >= self.seats.keys():
+            with suppress(OSError):
+                self.link.command(keeper.LET_GO, value=descriptor)
 
     # Working.
 
@@ -266,6 +284,9 @@ class Workers(SeatManager[Worker]):
             seat.collect(batch)
             if batch:
                 return
+        elif kind == events.CLOSED:
+            self._note_closing(seat, value)
+            return
         elif batch is not None:
             finished = seat.collect(batch)
             if not seat.overdue:

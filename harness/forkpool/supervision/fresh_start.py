@@ -69,7 +69,8 @@ class _Snapshot:
 
 
 class FreshStarter:
-    """The first `workers` see the owner as it is now, and each replacement as it is when that starts."""
+    """The first `workers` see the owner as it is now, later ones as it was when they were expected, or else as
+    it is when they start."""
 
     def __init__(
         self, context: Any, main: ChildMain, isolated: bool, workers: int, dumps: Callable[[Any], bytes]
@@ -91,8 +92,11 @@ class FreshStarter:
         body = partial(_keep, self._charter, descriptors)
         return StartedKeeper(with_retries(partial(interpreters.start_interpreter, search_path, body, descriptors)))
 
+    def expect(self, workers: int) -> None:
+        self._snapshots += [self._take_snapshot()] * workers
+
     def launch(self) -> Launch:
-        snapshot = self._snapshots.pop() if self._snapshots else self._take_snapshot()
+        snapshot = self._snapshots.pop(0) if self._snapshots else self._take_snapshot()
         process = self._context.Process()
         ours, theirs = parcels.socket_pair()
         try:

@@ -19,7 +19,7 @@ import struct
 from contextlib import suppress
 from typing import Callable, NamedTuple
 
-from forkpool.kernel import descendants, events, linux, parcels
+from forkpool.kernel import descendants, endpoints, events, linux, parcels
 from forkpool.supervision.child import Child, ChildMain, run_and_exit, share_tracker_with_forks
 
 # A command is (kind, seat, value).
@@ -29,6 +29,7 @@ SIGNAL = 1  # the value is the signal
 SIGNAL_GROUP = 2  # the same, for the process group that the child leads
 KILL = 3  # the child, and all that it has started
 FINISH = 4  # leave once all the children have
+LET_GO = 5  # the value is a descriptor that came from the owner, and that the children have all closed
 
 _TERMINAL_SIGNALS = (
     _signal.SIGTTIN,
@@ -44,7 +45,7 @@ class Charter(NamedTuple):
     """Called once, in the keeper. A child pays a page fault for each page that it touches, so it should do little."""
     isolated: bool
     """Each child leads a process group that ends with it. Otherwise children are in the owner's group, as those of
-    `multiprocessing` are, and what they start may run for as long as the owner does."""
+    `multiprocessing` are, and treat SIGCHLD as it does. What they start may run for as long as the owner does."""
 
 
 class Keeper:
@@ -67,7 +68,8 @@ class Keeper:
         self._child_group = 0 if self._charter.isolated else os.getpgrp()
         os.setpgid(0, 0)
         _signal.set_wakeup_fd(-1)
-        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # the owner's way of reaping is wrong for any other process
+        owners_reaping = _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)  # if it is ignored, exit codes are lost
+        self._child_reaping = None if self._charter.isolated else owners_reaping
         for number in _TERMINAL_SIGNALS if self._charter.isolated else ():
             _signal.signal(number, _signal.SIG_IGN)
         share_tracker_with_forks(True)
@@ -125,6 +127,9 @@ class Keeper:
         kind, seat, value = COMMAND.unpack(message)
         if kind == FINISH:
             self._finishing = True
+        elif kind == LET_GO:
+            if value not in self._not_for_children:
+                endpoints.blank(value)
         elif kind != FORK:
             for pid in [pid for pid, its_seat in self._seats.items() if its_seat == seat]:
                 self._signal(pid, kind, value)
@@ -158,6 +163,8 @@ class Keeper:
             os.setpgid(0, 0)
         for descriptor in self._not_for_children:
             os.close(descriptor)
+        if self._child_reaping:  # neither the default nor a handler that C code set
+            _signal.signal(_signal.SIGCHLD, self._child_reaping)
         share_tracker_with_forks(False)
         return self._main(child)
 

@@ -66,7 +66,7 @@ class SeatManager(ABC, Generic[_S]):
 
     @abstractmethod
     def on_event(self, seat: _S, kind: int, value: int) -> None:
-        """The child is BORN, is READY, is DONE with a batch, or has ANSWERED."""
+        """The child is BORN, is READY, is DONE with a batch, has ANSWERED, or has CLOSED a descriptor."""
 
     @abstractmethod
     def on_exit(self, seat: _S, exitcode: int) -> bool:
@@ -121,7 +121,7 @@ class SeatManager(ABC, Generic[_S]):
             self.link.gone = self.link.lingering = True
             return
         seat = self.seats[number]
-        if kind == events.DONE or kind == events.ANSWERED:
+        if kind == events.DONE or kind == events.ANSWERED or kind == events.CLOSED:
             self.on_event(seat, kind, value)
         elif kind == events.BORN:
             seat.pid = value

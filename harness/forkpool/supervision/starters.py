@@ -36,6 +36,8 @@ class Starter(Protocol):
 
     def start_keeper(self, ours: parcels.Socket, theirs: int, pipe: EventPipe) -> StartedKeeper: ...
 
+    def expect(self, workers: int) -> None: ...
+
     def launch(self) -> Launch: ...
 
     def close(self) -> None: ...
@@ -70,6 +72,9 @@ class ForkStarter:
         self._context = context
         self._first = context.Process()  # the keeper has a copy, which each worker makes its own
         self.start_keeper: Any = partial(fork_keeper, partial(_prepare, self._first, main), isolated)
+
+    def expect(self, workers: int) -> None:
+        """They will be copies of the keeper all the same."""
 
     def launch(self) -> Launch:
         process, self._first = self._first or self._context.Process(), None

@@ -219,6 +219,15 @@ class Codec:
     def dumps(self, value: Any) -> bytes:
         return pickle.dumps(value, PROTOCOL) if type(value) in SCALARS else b"".join(self.parts(value))
 
+    def weigh(self, value: Any) -> int:
+        """About how many bytes a value holds, as far as it can be pickled quickly and without effects."""
+        if type(value) in SCALARS:
+            return sys.getsizeof(value)
+        sizes: list[int] = []
+        with suppress(Exception):
+            self.quick_pickler(lambda part: sizes.append(memoryview(part).nbytes)).dump(value)
+        return sum(sizes)
+
     def capture(self, record: Any, with_function: bool) -> Captured:
         captured = Captured(record, with_function, [])
         try:

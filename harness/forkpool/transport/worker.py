@@ -9,6 +9,7 @@ import sys
 from time import monotonic_ns
 
 from forkpool.kernel import events
+from forkpool.kernel.endpoints import open_endpoints
 from forkpool.options import Options
 from forkpool.supervision.child import Child, flush_output
 from forkpool.transport.channel import BATCH, LEAVE
@@ -40,7 +41,7 @@ def _interrupt(*_: object) -> None:
         raise KeyboardInterrupt
 
 
-def serve(options: Options, codec: Codec, child: Child) -> int:
+def serve(options: Options, codec: Codec, reports_closing: bool, child: Child) -> int:
     channel = WorkerEnd(codec, options, child.descriptors)
     forked: list[bool] = []
     os.register_at_fork(after_in_child=lambda: forked.append(True))
@@ -49,6 +50,7 @@ def serve(options: Options, codec: Codec, child: Child) -> int:
     child.accept_signals()
     if options.initializer is not None:
         child.announce(events.BORN)
+        inherited = open_endpoints() if reports_closing else None
         try:
             options.initializer(*options.initargs)
         except (KeyboardInterrupt, _Terminated):
@@ -59,6 +61,8 @@ def serve(options: Options, codec: Codec, child: Child) -> int:
             return 1
         flush_output()
         child.die_with_keeper()  # again: a change of user undoes it, and a fork must not go on from here
+        for descriptor, _ in inherited - open_endpoints() if inherited else ():
+            child.tell(events.CLOSED, descriptor)
     child.announce(events.READY)
     remaining = options.task_allowance
     while remaining and (order := channel.wait()) != LEAVE:

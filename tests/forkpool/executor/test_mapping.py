@@ -171,6 +171,24 @@ def test_map_goes_through_a_replaced_submit():
     assert pool.calls == 3
 
 
+@pytest.mark.parametrize("wrap", [lambda data: data, lambda data: {"rows": [data]}], ids=["bare", "nested"])
+def test_imap_reads_less_far_ahead_when_inputs_suddenly_grow(wrap):
+    small, large, ahead = 20_000, 400, []
+
+    def inputs():
+        yield from itertools.repeat(b"", small)
+        for number in range(large):
+            ahead.append(number - max(0, consumed - small))
+            yield wrap(bytes(1 << 20))
+
+    consumed = 0
+    with Pool(2) as pool:
+        for _ in pool.imap(len, inputs()):
+            consumed += 1
+    assert consumed == small + large
+    assert max(ahead) < 80
+
+
 @pytest.mark.parametrize("ordered", [True, False])
 def test_imap_pauses_when_results_suddenly_grow_and_goes_on_as_they_are_consumed(mailbox, processes, ordered):
     ran, small, large = mailbox(), 20_000, 300

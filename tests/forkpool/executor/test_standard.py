@@ -1,9 +1,11 @@
 """Where `ProcessPoolExecutor` differs from `Pool`, in order not to differ from the standard executor."""
 
+import concurrent.futures
 import multiprocessing
 import multiprocessing.connection
 import os
 import signal
+import socket
 import subprocess
 import threading
 from concurrent.futures import BrokenExecutor
@@ -230,3 +232,77 @@ def test_the_tasks_just_after_one_that_ended_a_map_still_run(mailbox):
     with ProcessPoolExecutor(1, FORK) as executor, pytest.raises(ZeroDivisionError):
         next(executor.map(lambda number: ran.put(number) or 1 / number, range(3)))
     assert ran.rest() == [0, 1, 2]
+
+
+def test_it_is_an_instance_of_the_standard_class_and_runs_none_of_its_code():
+    standard = concurrent.futures.ProcessPoolExecutor
+    assert issubclass(ProcessPoolExecutor, standard)
+    assert {name for name in vars(standard) if not name.startswith("_")} <= vars(Pool).keys()
+
+
+def test_a_subclass_may_use_ordinary_names_for_its_own_attributes():
+    names = ("workers", "_open", "_accept", "_append", "_start", "_lifetime")
+
+    class Mine(ProcessPoolExecutor):
+        def __init__(self):
+            super().__init__(1, FORK)
+            assert self.workers == 1
+            for name in names:
+                setattr(self, name, "mine")
+
+    with Mine() as executor:
+        assert (executor.submit(abs, -1).result(), list(executor.map(abs, [-2]))) == (1, [2])
+        assert {getattr(executor, name) for name in names} == {"mine"}
+
+
+def test_a_list_of_initargs_is_read_at_the_start():
+    arguments = []
+    with ProcessPoolExecutor(1, FORK, state.update, arguments) as executor:
+        arguments.append({"stage": "late"})
+        assert executor.submit(look_up, "stage").result() == "late"
+
+
+def test_what_the_program_and_every_initializer_close_is_closed_and_workers_can_still_be_replaced():
+    ours, theirs = socket.socketpair()
+    with ours, ProcessPoolExecutor(2, FORK, theirs.close) as executor:
+        executor.submit(int).result()
+        theirs.close()
+        assert multiprocessing.connection.wait([ours], 60)
+        assert ours.recv(1) == b""
+        executor.resize(1)
+        assert isinstance(executor.submit(os._exit, 1).exception(), WorkerLost)
+        assert executor.submit(abs, -1).result() == 1
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_treat_sigchld_as_the_standard_ones_do(output, method):
+    assert output(f"""
+        import concurrent.futures, multiprocessing, signal, forkpool
+        if __name__ == "__main__":
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            for module in (concurrent.futures, forkpool):
+                with module.ProcessPoolExecutor(1, multiprocessing.get_context({method!r})) as executor:
+                    print(executor.submit(signal.getsignal, signal.SIGCHLD).result().name)
+    """).split() == ["SIG_IGN", "SIG_IGN"]
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_worker_that_starts_on_demand_sees_the_program_as_it_was_at_that_submit(output, method):
+    assert output(f"""
+        import multiprocessing, os, forkpool
+        def keep(barrier):
+            global both
+            both = barrier
+        def folder():
+            both.wait(60)
+            return os.getcwd()
+        if __name__ == "__main__":
+            context = multiprocessing.get_context({method!r})
+            os.chdir("/")
+            with forkpool.ProcessPoolExecutor(3, context, keep, (context.Barrier(2),)) as executor:
+                executor.submit(int).result()
+                os.chdir("/usr")
+                futures = [executor.submit(folder) for _ in range(2)]
+                os.chdir("/dev")
+                print(*sorted(future.result() for future in futures))
+    """).split() == ["/", "/usr"]
