@@ -36,3 +36,11 @@ def test_the_function_that_only_the_failing_run_enters_is_named(specimen, batch,
     assert breach.where.startswith("specimens/exactly_once.py")
     assert f"  {breach.where} in {function}" in breach.details
     assert not [line for line in breach.details if line.endswith(" in spawn")]
+
+
+def test_an_extra_worker_is_shown_with_the_lines_that_forked_it(workdir):
+    (workdir / "wide.py").write_text(
+        "import multiprocessing\n\n\ndef make(size):\n    return multiprocessing.Pool(size + 1)\n"
+    )
+    [finding] = forkcheck.run("steady", pool="wide.py:make", runs=1, jobs=1, seed=1).summary.findings
+    assert finding.where.endswith("wide.py:5")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import Frame, own_frames
-from forkcheck.model.history import Crashed, Fired, History, Orphans, Parted, Reached, Stack, Stall
+from forkcheck.model.history import Born, Census, Crashed, Fired, History, Orphans, Parted, Reached, Stack, Stall
 from forkcheck.model.verdict import Breach
 
 _MOST_FRAMES, _MOST_TRACEBACKS, _MOST_UNUSUAL, _MOST_LETTERS = 4, 2, 8, 160
@@ -34,7 +34,10 @@ def located(facts: Facts, breach: Breach) -> Breach:
     history, raised, unusual = facts.history, tracebacks(facts.history), _unusual(facts.history)
     fired = [event for event in history.all(Fired) if event.at <= breach.at]
     aimed = [event.frames for event in fired if history.plan.faults[event.fault].point][-1:]
-    stuck = [event for event in history.events if isinstance(event, Stall | Orphans | Parted) and event.at == breach.at]
+    stuck = [
+        each for each in history.events if isinstance(each, Stall | Orphans | Parted | Census) and each.at == breach.at
+    ]
+    fork = next((birth.frames for birth in history.all(Born) if birth.process == breach.process), [])
     # The owner's main thread is wherever the plan has got to.
     stacks = sorted(
         (stack for event in stuck for stack in event.stacks), key=lambda each: (each.process, not each.thread)
@@ -45,6 +48,7 @@ def located(facts: Facts, breach: Breach) -> Breach:
         *(stack.frames for stack in stacks if stack.holder.endswith("has died")),
         *([] if history.first(Stall) or history.first(Orphans) else new),
         *aimed,
+        fork,
         *(stack.frames for stack in stacks),
         *(event.frames for event in fired),
         *([event.frame] for event in unusual),
@@ -53,6 +57,8 @@ def located(facts: Facts, breach: Breach) -> Breach:
     for each in raised:
         what = f"{each.who} died of" if each.who else "the pool printed"
         lines += _titled(f"{what} {each.error[:_MOST_LETTERS]}", _frame_lines(each.frames))
+    if breach.process is not None:
+        lines += _titled(f"{facts.name(breach.process)} was forked", _frame_lines(fork))
     # The steps have the innermost frame.
     lines += [line for frames in aimed for line in _titled("the fault's line was called", _frame_lines(frames)[1:])]
     lines += _titled("the pool ran these, which a plainer run does not:", [event.frame.text for event in unusual])

@@ -54,6 +54,7 @@ def _too_many(facts: Facts, workers: list[Node], at: int, size: int) -> Breach:
         tuple(details),
         permit="" if earlier or facts.failed_calls else _permit(facts, alive, len(alive) - size),
         size=len(alive) - size,
+        process=alive[-1].number,
     )
 
 

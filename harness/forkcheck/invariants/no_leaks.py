@@ -5,8 +5,9 @@ Early lives may fill caches and start trackers, so only growth with every life c
 
 from itertools import pairwise
 
+from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
-from forkcheck.model.history import Census
+from forkcheck.model.history import OWNER, Census
 from forkcheck.model.plan import FEWEST_LIVES
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -19,11 +20,13 @@ def check(facts: Facts) -> Verdict:
     growing = {what: counts for what, counts in series.items() if all(old < new for old, new in pairwise(counts))}
     breach = None
     if growing:
+        lines = (f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items())
+        threads = [stack for stack in censuses[-1].stacks if stack.process == OWNER and stack.thread]
         breach = Breach(
             f"leak of {' and '.join(growing)}",
             f"With each life of the pool, the owner is left with more {' and '.join(growing)}.",
             censuses[-1].at,
-            tuple(f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items()),
+            (*lines, *(thread_lines(facts, threads) if "threads" in growing else ())),
             size=max(counts[-1] - counts[-2] for counts in growing.values()),
         )
     return Verdict.of(breach, {"pool lives": len(censuses)})

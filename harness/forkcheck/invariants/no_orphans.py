@@ -24,5 +24,6 @@ def check(facts: Facts) -> Verdict:
             f"The owner {owner.fate} at {moment(owner.died)}, and is outlived by {subject} {how_long}.",
             orphans.at,
             (f"left: {listing([node.name for node in left])}", *thread_lines(facts, orphans.stacks)),
+            process=left[0].number,
         )
     return Verdict.of(breach, {"owner exits": 1, "processes alive at an exit": outliving})

@@ -16,6 +16,7 @@ def check(facts: Facts) -> Verdict:
             f"{len(stillborn)} processes died before their first task within {moment(cut.at)}, and the pool forks on.",
             cut.at,
             (f"the last: {last.name}",),
+            process=last.number,
         )
         return Verdict.of(breach, {"deaths at start": len(stillborn)})
     # The pool had its chance only if it was watched until it stopped forking.

@@ -31,4 +31,5 @@ def _breach(facts: Facts, zombies: list[Zombie]) -> Breach:
         first.at,
         (f"other zombies: {listing(others)}",) if others else (),
         follows_hang=facts.stall is not None,
+        process=first.process,
     )

@@ -68,9 +68,12 @@ class Stack(Data):
 
 
 class Born(Record):
+    """`frames` are those of the fork, in a run that records lines."""
+
     process: int
     parent: int
     pid: int
+    frames: list[Frame] = []
 
 
 class Executed(Record):
@@ -209,9 +212,10 @@ class Waiting(Record):
 
 
 class Census(Record):
-    """What the owner holds once a pool is dropped and collected."""
+    """What the owner holds once a pool is dropped and collected. It has `stacks` in a run that records lines."""
 
     counts: dict[str, int]
+    stacks: list[Stack] = []
 
 
 class Gauge(Record):

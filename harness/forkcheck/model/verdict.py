@@ -34,6 +34,7 @@ class Breach(Value, frozen=True):
     that would make it legitimate. `by_waiting` says that it rests on a time limit and not on a proof.
     `follows_hang` says that it is a symptom of a hang in the same run, and no finding of its own.
     `where` is a `file:line` in the pool's own source, if one is known. `size` is how many too many there are.
+    `process` is the one that should not be there.
     """
 
     kind: str
@@ -46,6 +47,7 @@ class Breach(Value, frozen=True):
     follows_hang: bool = False
     where: str = ""
     size: int = 0
+    process: int | None = None
 
 
 class Verdict(Value, frozen=True):

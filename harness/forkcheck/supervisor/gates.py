@@ -82,7 +82,7 @@ class Calm:
             if grew and not frozen and state.fair_seconds - self._since < state.contract.zombie_grace:
                 return
             self._counted = counts
-            state.record(Census(state.now, counts))
+            state.record(Census(state.now, counts, [] if state.usual_lines is None else take_stacks(state)))
         elif state.plan.lives > 1:
             state.note_segments()
         self._injector.lapse()

@@ -19,6 +19,7 @@ from forkcheck.supervisor.pause import Pause
 from forkcheck.supervisor.points import Recorder, passage_of
 from forkcheck.supervisor.protocol import Order
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import frames_of_fork
 from forkcheck.supervisor.target import Target
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 from forkcheck.supervisor.watchdog import TICK_NS, Watchdog
@@ -129,7 +130,8 @@ class Run:
             return
         state.last_birth = state.now
         parent_number = NOBODY if parent is None or parent.number is None else parent.number
-        state.record(events.Born(state.now, number, parent_number, process.pid))
+        frames = frames_of_fork(parent) if parent and number and state.usual_lines is not None else []
+        state.record(events.Born(state.now, number, parent_number, process.pid, frames))
         self._injector.born(number, process)
         if len(state.present) > self._most_processes:
             state.end_with(Cut(state.now, "too many processes"))

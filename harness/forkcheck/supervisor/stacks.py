@@ -4,10 +4,11 @@ from contextlib import ExitStack
 from itertools import islice
 
 from forkcheck.cpython.threads import threads_of
-from forkcheck.kernel import waits
+from forkcheck.kernel import syscalls, waits
 from forkcheck.model.frames import Frame
 from forkcheck.model.history import Stack
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.tracking import Process
 from forkcheck.supervisor.wait_reasons import WaitReasons
 
 _MOST_READ = 16
@@ -17,6 +18,12 @@ _MOST_READ = 16
 def frames_of(tid: int) -> list[Frame]:
     with threads_of(tid) as python:
         return python.stack(tid) if python else []
+
+
+def frames_of_fork(parent: Process) -> list[Frame]:
+    """Its thread stays in the call until the tracer has seen the child."""
+    calls = {tid: syscalls.FAMILIES.get(waits.wait_of(tid).call) for tid in parent.tids}
+    return next((frames_of(tid) for tid, family in calls.items() if family == "fork"), [])
 
 
 def take_stacks(state: RunState) -> list[Stack]:
