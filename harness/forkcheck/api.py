@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -20,13 +20,14 @@ from forkcheck.model.runner import SCENARIO_ARGUMENT, runners
 from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Summary
-from forkcheck.modes import export as exporting
 from forkcheck.modes import replay as replaying
-from forkcheck.modes import watch as watching
 from forkcheck.modes.search import search
-from forkcheck.report import keeping
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.text import render_failure
+
+if TYPE_CHECKING:
+    from forkcheck.modes.export import Exported
+    from forkcheck.report.keeping import Changes
 
 PathLike = str | os.PathLike[str]
 Pool = str | Callable[..., Any]
@@ -68,6 +69,8 @@ def shrink(file: PathLike, *, progress: Progress | None = None, **settings: Any)
 def watch(command: Sequence[str], *, progress: Progress | None = None, **settings: Any) -> Outcome:
     """Check the processes of an unchanged program. The keywords are the options of `forkcheck watch`."""
     require_linux()
+    from forkcheck.modes import watch as watching
+
     return watching.watch(command, progress or Progress(), settings)
 
 
@@ -81,16 +84,22 @@ def experiment(name: PathLike | None = None, *, progress: Progress | None = None
 
 def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
     """Turn a finding's replay file into a regression file, and return its path."""
+    from forkcheck.report import keeping
+
     return keeping.keep(Path(finding), Path(to) if to else None)
 
 
-def export(finding: PathLike, *, to: PathLike | None = None, python: str | None = None) -> exporting.Exported:
+def export(finding: PathLike, *, to: PathLike | None = None, python: str | None = None) -> "Exported":
     """Write a script that shows a finding without forkcheck, and run it to see that it does."""
+    from forkcheck.modes import export as exporting
+
     return exporting.export(Path(finding), Path(to) if to else None, _settings(python=python))
 
 
-def accept(folder: PathLike, *, baseline: PathLike | None = None, note: str = "") -> keeping.Changes:
+def accept(folder: PathLike, *, baseline: PathLike | None = None, note: str = "") -> "Changes":
     """Add a report's findings to a baseline, and remove those that are fixed. A replay file adds only its own."""
+    from forkcheck.report import keeping
+
     return keeping.accept(Path(folder), Path(baseline) if baseline else None, note)
 
 
