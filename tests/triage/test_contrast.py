@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import forkcheck
 from forkcheck.config import Campaign
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import KILL, Anchor, Fault, Point, Signal

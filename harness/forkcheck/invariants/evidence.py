@@ -44,6 +44,7 @@ def located(facts: Facts, breach: Breach) -> Breach:
     )
     new = [[event.frame] for event in unusual if event.is_entry and not event.frame.is_standard]
     clues = [
+        *([] if facts.harmed <= breach.at else [fork]),
         *(each.frames for each in raised),
         *(stack.frames for stack in stacks if stack.holder.endswith("has died")),
         *([] if history.first(Stall) or history.first(Orphans) else new),

@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -96,6 +97,13 @@ def _read(command: Sequence[str], keywords: dict[str, Any]) -> tuple[Watch, Sett
     program = codec.from_keywords(programs | fixed, Program)
     if program.time is not None and program.time <= 0:
         raise UsageError("time must be more than 0")
+    for name in ("ready", "setup", "teardown", "verify"):
+        script = getattr(program, name)
+        if (
+            script
+            and (parse := subprocess.run(["/bin/sh", "-n", "-c", script], capture_output=True, text=True)).returncode
+        ):
+            raise UsageError(f"the {name} command is not valid in the shell: {parse.stderr.strip()}")
     if own.sweep and own.faults:
         raise UsageError("a sweep chooses its own faults")
     if not program.setup and not shutil.which(command[0]):

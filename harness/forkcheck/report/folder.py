@@ -126,6 +126,8 @@ class Folder(ExitStack):
                 (draft / name).write_bytes(content)
             if with_views:
                 views.write(stored, draft)
+            # The program under test may have put a file of its own here since.
+            self._earlier_report([path.name for path in draft.iterdir() if path.is_file() and path.name != SUMMARY])
             self._publish(draft)
         except OSError as error:
             raise self._trouble(error) from None

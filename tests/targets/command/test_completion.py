@@ -48,6 +48,17 @@ def test_a_crash_at_the_stop_fails(python, broken):
     assert broken(python(code, time="1.5s", ready="test -e up")) == {"no-hang"}
 
 
+def test_a_crash_that_a_pipeline_hides_is_no_pass(python):
+    summary = python("os.waitpid(fork(int), 0)\nos.abort()", ["sh", "-c", '"$@" | cat', "sh"])
+    assert (summary.verdict, "died of SIGABRT" in summary.reasons[0]) == ("inconclusive", True)
+
+
+def test_a_file_that_the_program_puts_into_the_reports_folder_is_not_replaced(cli, workdir):
+    done = cli("watch", "--out", "out", "--", "sh", "-c", "(echo mine > out/junit.xml); true")
+    assert (done.returncode != 0, "not forkcheck's to replace" in done.stderr) == (True, True)
+    assert (workdir / "out" / "junit.xml").read_text() == "mine\n"
+
+
 def test_output_that_nobody_reads_is_no_finding(workdir):
     command = [sys.executable, "-m", "forkcheck", "watch", "--", "sh", "-c", "(:); exec yes"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as watch:

@@ -65,6 +65,19 @@ def test_what_is_slow_is_not_hung(python, work):
     )
 
 
+def test_a_task_that_is_stuck_while_others_finish_is_no_pass(python):
+    code = """
+def work():
+    for task in range(3000):
+        say(f"started {task}"), time.sleep(0.01), say(f"done {task}")
+stop_with([fork(lambda: say("started stuck") or doze()), fork(work)])
+open("up", "w")
+doze()
+"""
+    summary = python(code, time="4s", ready="test -e up", contract={"patience": "1.5s"})
+    assert (summary.verdict, "stuck" in summary.reasons[0]) == ("inconclusive", True)
+
+
 def test_until_drained_stops_a_daemon_once_its_tasks_are_done(python):
     code = "say('produced a')\nstop_with([fork(lambda: say('done a') or doze())])\ndoze()\nsys.exit(9)"
     summary = python(code, until_drained=True)

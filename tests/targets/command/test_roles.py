@@ -75,6 +75,38 @@ for pid in children:
     assert python(code, max_workers=2).verdict == verdict
 
 
+def test_two_pools_under_parents_of_their_own_are_no_pass(python):
+    code = f"""{MEET}
+def pool():
+    os.close(key)
+    children = [fork(os.read, gate, 1) for _ in range(2)]
+    open(f"{{os.getpid()}}.full", "w")
+    for pid in children:
+        os.waitpid(pid, 0)
+parents = [fork(pool), fork(pool)]
+while not all(os.path.exists(f"{{pid}}.full") for pid in parents):
+    time.sleep(0.01)
+os.close(key)
+os.wait(), os.wait()
+"""
+    assert [python(code, max_workers=limit).verdict for limit in (2, 4)] == ["inconclusive", "pass"]
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(2, "pass"), (3, "fail")])
+def test_a_manager_is_no_worker(python, count, verdict):
+    code = f"import multiprocessing\nwith multiprocessing.Manager(), multiprocessing.Pool({count}) as pool:\n"
+    assert python(f"{code}    pool.map(time.sleep, [0.05] * 4)", max_workers=2).verdict == verdict
+
+
+def test_processes_that_are_killed_before_the_work_begins_may_be_probes(python):
+    code = f"""{MEET}
+for pid in [fork(doze) for _ in range(4)]:
+    os.kill(pid, signal.SIGKILL), os.waitpid(pid, 0)
+start(2)
+"""
+    assert python(code, max_workers=2).verdict == "inconclusive"
+
+
 def test_a_pattern_that_matches_nothing_is_no_pass(python):
     summary = python(f"{MEET}start(2)", max_workers=3, workers_match="nginx")
     assert (summary.verdict, "no process matches" in summary.reasons[0]) == ("inconclusive", True)

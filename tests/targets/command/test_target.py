@@ -122,6 +122,7 @@ def test_a_sweep_of_a_program_finds_shrinks_and_replays(watch, cli):
         (["--stop-signal", "TREM", "--", "true"], "not a signal"),
         (["--max-workers", "0", "--", "true"], "max_workers"),
         (["--setup", "echo why; exit 4", "--", "true"], "the set-up command ended with status 4\nwhy"),
+        (["--verify", "test $(wc", "--", "true"], "the verify command is not valid"),
         (["--daemon", "--", "true"], "left no daemon"),
         (["--ready", "false", "--time", "0.2s", "--", "sleep", "500"], "before the readiness check passed"),
     ],

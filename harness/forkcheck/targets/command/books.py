@@ -52,6 +52,9 @@ class _Books:
         # Tasks that the stop found waiting may have been at work, where no start is reported.
         is_busy = any(doubted.invariant == "no-hang" for doubted in history.all(Doubted))
         self._is_idle = not is_busy and last_word + history.contract.patience * 1e9 <= self._end
+        longest = max((at - starts[task][1] for task, (_, at) in self._outcomes.items() if task in starts), default=0)
+        self._long_ago = self._end - max(history.contract.patience * 1e9, 2 * longest)
+        self._gave_up = ending.how == "gave up"
         self._unsure: list[int] = []
         self._overtaken: list[int] = []
 
@@ -80,8 +83,9 @@ class _Books:
     def _left_hand(self, task: int) -> bool:
         holder, since = self._held[task]
         if self._outlasted(holder):
-            if self._end < math.inf and since + _OVERDUE_NS < self._newest_start.get(holder.number, 0):
-                # Its worker has gone on to others: it was forgotten, or it runs in a thread beside them.
+            # It was forgotten or is stuck, or else it is a long one, perhaps in a thread beside others.
+            is_overdue = since + _OVERDUE_NS < self._newest_start.get(holder.number, 0) or since < self._long_ago
+            if is_overdue and self._end < math.inf and not self._gave_up:
                 self._unsure.append(task)
             return not self._stall
         died = holder.died or 0
@@ -89,7 +93,7 @@ class _Books:
         has_queue = len(self._open) > len(self._held)
         had_its_turn = died + _OVERDUE_NS < (self._newest_served if has_queue else self._end)
         is_excusable = holder.number in self._victims and self._history.contract.tasks_per_death
-        if self._end == math.inf or had_its_turn or is_excusable or not holder.status:
+        if self._end == math.inf or self._gave_up or had_its_turn or is_excusable or not holder.status:
             return True
         self._unsure.append(task)
         return False
@@ -97,6 +101,8 @@ class _Books:
     def _left_queue(self, task: int, busy_since: float) -> bool:
         if self._end == math.inf:
             return True
+        if self._gave_up:
+            return False
         queued = self._queued.get(task, math.inf)
         if busy_since == math.inf and (self._stall or self._is_idle):
             return queued <= self._newest_served or not self._stall
@@ -121,5 +127,5 @@ class _Books:
             self._unsure += self._overtaken
         if self._unsure:
             ids = listing([history.names[task] for task in self._unsure])
-            text = f"the run ended too soon to tell whether these tasks were lost: {ids}; try --until-drained"
+            text = f"the run ended too soon to tell whether these tasks were lost or stuck: {ids}; try --until-drained"
             history.events.append(Doubted(history.end, "exactly-once", text))

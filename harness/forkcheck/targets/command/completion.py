@@ -31,11 +31,14 @@ def complete(history: History) -> None:
     roles = reading.roles()
     history.roles = {number: roles.get(node, "subprocess") for number, node in tree.nodes.items()}
     history.bounded = program.bounded
-    ending = _ending(Facts(history), program)
+    facts = Facts(history)
+    ending = _ending(facts, program)
     history.events.append(ending)
     close_books(tree, ending)
     recovery = recovery_of(tree, ending.at) if ending.how == "as told" else None
-    history.events += filter(None, [recovery, _guess(history, reading, program), _unreaped(tree, ending)])
+    history.events += filter(
+        None, [recovery, _guess(history, reading, program), _unreaped(tree, ending), _lost_parent(facts, ending)]
+    )
 
 
 def _ending(facts: Facts, program: Program) -> Ended:
@@ -65,6 +68,21 @@ def _ending(facts: Facts, program: Program) -> Ended:
         hint = "" if stop is not None else f"; if that is right, pass --expect-exit {status}"
         history.events.append(Doubted(died, "no-hang", f"the program {text}, and not with {program.expect_exit}{hint}"))
     return Ended(stop or died, "by itself" if stop is None else "as told", text, crashed=status < 0)
+
+
+def _lost_parent(facts: Facts, ending: Ended) -> Doubted | None:
+    """A wrapper or a pipeline may keep the end of the pool's real parent to itself."""
+    for node in facts.tree.nodes.values():
+        is_unprovoked = (
+            node.parent
+            and node.died is not None
+            and node.died < min(facts.harmed, facts.shutdown_forced)
+            and not node.ran_task
+        )
+        has_failed = node.status in _CRASHES or (node.status and node.role == "helper")
+        if is_unprovoked and node.children and has_failed and facts.tree.nodes[OWNER].status == 0:
+            return Doubted(ending.at, "no-hang", f"{node.title[:60]!r}, which had children, {node.fate}")
+    return None
 
 
 def _guess(history: History, reading: Reading, program: Program) -> Doubted | None:

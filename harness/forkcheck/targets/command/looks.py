@@ -1,17 +1,21 @@
-"""What a watched program's processes show of themselves only while they live: a new title, and a shell's `&`."""
+"""What a watched program's processes show only while they live: a title, a shell's `&`, a `Manager`."""
 
 import os
+import re
 import signal
-import stat
+from collections import Counter
 
 from forkcheck.kernel import procfs
-from forkcheck.model.history import Backgrounded, Executed
+from forkcheck.model.history import Backgrounded, Executed, Named
 from forkcheck.model.node import Node
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import frames_of
 from forkcheck.targets.command.roles import is_from_shell
 
 _INTERVAL_NS, _INTERVAL_NS_EACH = 20_000_000, 2_000_000
 _MOST_TITLES = 4
+_MANAGER = re.compile(r"multiprocessing/managers\.py:\d+ in (\w+\.)?_run_server")
+_MOST_ASKS = 10
 _INTERRUPT = procfs.bit(signal.SIGINT)
 
 
@@ -19,6 +23,7 @@ class Looks:
     def __init__(self, state: RunState) -> None:
         self._state = state
         self._due = 0
+        self._asked: Counter[Node] = Counter()
 
     def advance(self) -> None:
         state = self._state
@@ -26,6 +31,11 @@ class Looks:
             self._due = state.now + max(_INTERVAL_NS, _INTERVAL_NS_EACH * len(state.present))
             for number in state.present:
                 self.look_at(state.tree.nodes[number])
+
+    def look_at_elders(self, parent: Node) -> None:
+        for node in (parent, *parent.children[:1]):
+            if node.died is None and not self._state.over:
+                self.look_at(node)
 
     def look_at(self, node: Node) -> None:
         state = self._state
@@ -37,19 +47,33 @@ class Looks:
                 state.record(Executed(state.now, node.number, title, is_title=True), is_progress=False)
         if not node.in_background and is_from_shell(node) and _heads_a_job(node):
             state.record(Backgrounded(state.now, node.number), is_progress=False)
+        if self._may_be_manager(node) and any(map(_MANAGER.search, frames_of(node.pid))):
+            state.record(Named(state.now, node.number, "manager"), is_progress=False)
+
+    def _may_be_manager(self, node: Node) -> bool:
+        """To read frames takes time, so only a few processes are asked, and only if there may be too many."""
+        state = self._state
+        is_crowded = state.history.bounded and len(state.present) - 1 > state.plan.workers
+        if not (is_crowded and node.parent and node.runs_python) or node.named_role or node.ran_task:
+            return False
+        self._asked[node] += 1
+        return self._asked[node] <= _MOST_ASKS and len(self._asked) <= state.plan.workers + _MOST_ASKS
 
 
 def _heads_a_job(node: Node) -> bool:
-    """A shell has the processes of a job in the background ignore SIGINT, and all but the first read from a pipe."""
+    """A shell gives the first process of a job in the background no input, and has all of them ignore SIGINT.
+
+    Neither always shows: the shell may have no input itself, and bash restores SIGINT for a subshell's last command.
+    """
     assert node.parent
-    if (
-        node.parent.in_background
-        or not _ignores_interrupt(node)
-        or (node.parent.died is None and _ignores_interrupt(node.parent))
-    ):
+    if node.parent.in_background:
         return False
-    source, shells = procfs.file_behind(node.pid, 0), procfs.file_behind(node.parent.pid, 0)
-    return not source or not stat.S_ISFIFO(source.st_mode) or (shells is not None and os.path.samestat(source, shells))
+    source, shells = procfs.target_of(node.pid, 0), procfs.target_of(node.parent.pid, 0)
+    if source != shells and source.startswith("pipe:"):
+        return False
+    if source == os.devnull and shells not in ("", os.devnull):
+        return True
+    return _ignores_interrupt(node) and not (node.parent.died is None and _ignores_interrupt(node.parent))
 
 
 def _ignores_interrupt(node: Node) -> bool:

@@ -6,6 +6,7 @@ at work at once, and how many may have been. A limit that lies between the two i
 """
 
 import re
+import signal
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -19,6 +20,8 @@ from forkcheck.model.tree import Tree
 _SHELLS = re.compile(r"(ba|da|a|k|mk|z)?sh")
 _VERSION = re.compile(r"[\d.]+t?$")
 _NUMBERS = re.compile(r"[\d.]+")
+_LONGEST_CHAIN = 3
+"""Copies under copies: a keeper, a worker, and a child for its task. More may each be at work."""
 _RECENT_PROCESSES = 100
 """How many of the dead are looked at while the run goes on."""
 
@@ -56,7 +59,7 @@ class Reading:
         at_work = {each.number for node in nodes if _reports(node) for each in (node, *node.ancestors)}
         excused = set(history.produced.value.items) - at_work if at_work else set()
         blows = [fired for fired in history.all(Fired) if history.plan.faults[fired.fault].lethal]
-        victims = {victim for fired in blows for victim in fired.victims}
+        victims = self._victims = {victim for fired in blows for victim in fired.victims}
         ready = history.first(Returned) if blows else None
         if blows and (not ready or ready.at > blows[0].at or any(node.named_role for node in nodes)):
             # One that a fault ended before it could say its role may have been a helper.
@@ -122,8 +125,7 @@ class Reading:
             teams = [team for team in self.teams if not at_work.isdisjoint(team)]
             return max([*teams, self._reporters], key=peak)
         if self.teams:
-            team = max(self.teams, key=_lifetime)
-            return [node for node in team if node.in_background] or team
+            return max(self.teams, key=_lifetime)
         if self._pattern:
             return self._families[max(self._families, key=len)] if self._families else []
         # An only child may be the pool's parent under a wrapper, which a kill of a worker must spare.
@@ -136,6 +138,10 @@ class Reading:
         return all(node in self._own_children and (node.in_background or not is_from_shell(node)) for node in nodes)
 
     def _surely_workers(self, team: list[Node]) -> list[Node]:
+        # GNU parallel first tries how many processes it may have, and kills them.
+        is_spared = (node for node in team if node.status != -signal.SIGKILL or node.number in self._victims)
+        if first := next(is_spared, None):
+            team = [node for node in team if node.died is None or node.died >= first.born]
         if self._pattern:
             return [node for node in team if not self._is_beside_jobs(node)]
         if self._reporters:
@@ -158,17 +164,20 @@ class Reading:
     def most(self) -> int:
         """However the tree is read, no more workers were alive at once."""
         workers = set(self.workers)
+        if not self.teams and (chain := peak(list(filter(_is_copy, self.candidates)))) > _LONGEST_CHAIN:
+            return max(chain, width(self.candidates).side_by_side)
         are_copies = bool(self.teams) and all(map(_is_copy, workers))
         is_settled = self._pattern or self._reporters or are_copies
         if not (is_settled or (self.teams == [self.workers] and self._are_own_jobs(self.workers))):
             return width(self.candidates).side_by_side
         theirs: set[Node] = set()
         for node in self.candidates:
-            if (
-                node not in workers
-                and (node.parent in workers or node.parent in theirs)
-                and not _outlives(node, node.parent)
-            ):
+            is_beneath = node.parent in workers or node.parent in theirs
+            # A worker's copies of itself may be the real workers, under one parent of several.
+            is_in_doubt = (
+                node in workers or _outlives(node, node.parent) or (_is_copy(node) and node.parent not in theirs)
+            )
+            if is_beneath and not is_in_doubt:
                 theirs.add(node)
         # Other programs beside such workers are not of their pool, but may be the pool in their place.
         programs = set(map(program_of, workers)) if is_settled and not self._pattern else None

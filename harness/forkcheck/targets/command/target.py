@@ -94,6 +94,8 @@ class Command(Target):
         self._events.writers.born(process)
         if process.parent and process.parent.number is not None:
             self._listener.admit(process)
+            # An elder is past its start by now, and may not last until the next look.
+            self._looks.look_at_elders(self._state.tree.nodes[process.parent.number])
         elif process.parent in self._strays:
             self._strays.append(process)
         elif not process.parent and self._commands.mark.encode() in procfs.environment_of(process.pid):
