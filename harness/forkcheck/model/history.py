@@ -353,5 +353,10 @@ class History(Data):
     def all(self, kind: type[R]) -> list[R]:
         return [event for event in self.events if isinstance(event, kind)]
 
+    @property
+    def victims(self) -> set[int]:
+        """The processes at which a lethal fault was aimed."""
+        return {victim for fired in self.all(Fired) if self.plan.faults[fired.fault].lethal for victim in fired.victims}
+
     def first(self, kind: type[R]) -> R | None:
         return next((event for event in self.events if isinstance(event, kind)), None)

@@ -24,7 +24,7 @@ def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
         breach=replace(breach, permit=""),
         where=breach.where,
         causes=sorted(features.causes(plan) - features.AIDS),
-        steps=tell(plan, result.hung_at, result.landings),
+        steps=tell(plan, result.hung_at, result.landings, result.fired if plan.open_ended else None),
         replays=Rate(),
     )
 

@@ -1,6 +1,6 @@
 """Tells a plan as numbered steps, in the words of someone who uses a pool."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from forkcheck.faults import effect_of
 from forkcheck.model.faults import Actor, Fault
@@ -17,8 +17,13 @@ _SYSCALL_NAMES = {
 }
 
 
-def tell(plan: Plan, last: int | None = None, landings: Mapping[int, Frame] = {}) -> list[str]:
-    """Up to the `last` step that the run got to. `landings` are where its faults fired."""
+def tell(
+    plan: Plan, last: int | None = None, landings: Mapping[int, Frame] = {}, only: Collection[int] | None = None
+) -> list[str]:
+    """Up to the `last` step that the run got to. `landings` are where its faults fired.
+
+    A program's faults are drawn for any length of run, so its story has `only` those that came in time.
+    """
     lines = [f"install a handler for {' and '.join(plan.handlers)}"] if plan.handlers else []
     for position, step in enumerate(plan.steps[: None if last is None or plan.lives > 1 else last + 1]):
         if isinstance(step, Exit) and plan.lives > 1:
@@ -27,7 +32,7 @@ def tell(plan: Plan, last: int | None = None, landings: Mapping[int, Frame] = {}
         lines += [
             _fault(plan, fault, landings.get(index))
             for index, fault in enumerate(plan.faults)
-            if fault.anchor.step == position
+            if fault.anchor.step == position and (only is None or index in only)
         ]
     return lines[:-1] if lines[-1] == "exit" else lines
 

@@ -10,7 +10,7 @@ from forkcheck.model.tree import Tree
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.target import Target
 from forkcheck.supervisor.tracking import Tracker
-from forkcheck.targets.command.roles import is_from_shell
+from forkcheck.targets.command.kinship import is_from_shell
 from forkcheck.targets.command.target import CONTRACT, Command
 from forkcheck.targets.pool.target import Pool
 

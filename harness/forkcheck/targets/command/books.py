@@ -7,7 +7,7 @@ import math
 from collections import Counter
 
 from forkcheck.invariants.facts import listing
-from forkcheck.model.history import NOBODY, Doubted, Ended, Fired, Outcome, Stall, Table
+from forkcheck.model.history import NOBODY, Doubted, Ended, Outcome, Stall, Table
 from forkcheck.model.node import Node
 from forkcheck.model.tree import Tree
 
@@ -42,7 +42,7 @@ class _Books:
         self._held = {task: (holder, at) for task, (process, at) in in_hand if (holder := tree.holder(process))}
         self._newest_served = max((self._queued.get(task, 0) for task in self._outcomes), default=0)
         self._newest_start = {process: at for task, (process, at) in starts.items() if task in self._outcomes}
-        self._victims = {victim for fired in history.all(Fired) for victim in fired.victims}
+        self._victims = history.victims
         self._stall = history.first(Stall)
         ended = ((task, at) for task, (_, at) in self._outcomes.items() if at + _OVERDUE_NS < self._end)
         self._long_served = max((self._queued.get(task, 0) for task, _ in ended), default=0)

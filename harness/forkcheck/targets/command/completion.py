@@ -13,8 +13,9 @@ from forkcheck.model.node import Node
 from forkcheck.model.program import Program
 from forkcheck.model.tree import Tree
 from forkcheck.targets.command.books import close_books
+from forkcheck.targets.command.kinship import program_of
 from forkcheck.targets.command.recovery import recovery_of
-from forkcheck.targets.command.roles import Reading, program_of
+from forkcheck.targets.command.roles import Reading
 
 _CRASHES = {-signal.SIGSEGV, -signal.SIGABRT, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE}
 _PLAIN_WORD = re.compile(r"[/-]*[a-zA-Z][\w/.:-]*")

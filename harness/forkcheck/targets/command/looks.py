@@ -10,7 +10,7 @@ from forkcheck.model.history import Backgrounded, Executed, Named
 from forkcheck.model.node import Node
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.stacks import frames_of
-from forkcheck.targets.command.roles import is_from_shell
+from forkcheck.targets.command.kinship import is_from_shell
 
 _INTERVAL_NS, _INTERVAL_NS_EACH = 20_000_000, 2_000_000
 _MOST_TITLES = 4

@@ -9,8 +9,8 @@ from forkcheck.model.program import Program
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Process
 from forkcheck.targets.command.commands import Commands
+from forkcheck.targets.command.live_roles import LiveRoles
 from forkcheck.targets.command.recovery import recovery_of
-from forkcheck.targets.command.roles import LiveRoles
 
 _CHECK_NS = 50_000_000
 _LOOK_NS, _LOOK_NS_EACH = 10_000_000, 1_000_000

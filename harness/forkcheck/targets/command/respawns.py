@@ -5,7 +5,8 @@ from collections import defaultdict
 from forkcheck.model.history import Doubted
 from forkcheck.model.node import Node
 from forkcheck.supervisor.run_state import RunState
-from forkcheck.targets.command.roles import LiveRoles, is_from_shell, program_of
+from forkcheck.targets.command.kinship import is_from_shell, program_of
+from forkcheck.targets.command.live_roles import LiveRoles
 
 
 class Respawns:

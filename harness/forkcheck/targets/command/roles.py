@@ -13,26 +13,14 @@ from functools import cached_property
 
 from forkcheck.model.crowds import peak, width
 from forkcheck.model.faults import Role
-from forkcheck.model.history import OWNER, Fired, Returned
 from forkcheck.model.node import Node
 from forkcheck.model.tree import Tree
+from forkcheck.targets.command.candidates import candidates_among
+from forkcheck.targets.command.kinship import is_copy, is_from_shell, outlives, program_of, reports, shells_with_jobs
 
-_SHELLS = re.compile(r"(ba|da|a|k|mk|z)?sh")
-_VERSION = re.compile(r"[\d.]+t?$")
 _NUMBERS = re.compile(r"[\d.]+")
 _LONGEST_CHAIN = 3
 """Copies under copies: a keeper, a worker, and a child for its task. More may each be at work."""
-_RECENT_PROCESSES = 100
-"""How many of the dead are looked at while the run goes on."""
-
-
-def program_of(node: Node) -> str:
-    return _VERSION.sub("", node.command_line.partition(" ")[0].rpartition("/")[2])
-
-
-def is_from_shell(node: Node) -> bool:
-    """A shell forks for every command, and not only for the jobs that it runs side by side."""
-    return node.parent is not None and bool(_SHELLS.fullmatch(program_of(node.parent)))
 
 
 class Reading:
@@ -41,59 +29,17 @@ class Reading:
     def __init__(self, tree: Tree, nodes: Collection[Node]) -> None:
         history = tree.history
         assert history.plan.program
-        self._tree = tree
+        self._victims = history.victims
         self._nodes = nodes
         self._pattern = history.plan.program.workers_match
         self._limit = history.plan.workers
-        self._shells_with_jobs = {node.parent for node in nodes if node.in_background}
-        self.candidates = self._candidates([node for node in nodes if node.number != OWNER])
-        self._reporters = [node for node in self.candidates if _reports(node)]
+        self._shells_with_jobs = shells_with_jobs(nodes)
+        self.candidates = candidates_among(tree, nodes, self._pattern)
+        self._reporters = [node for node in self.candidates if reports(node)]
         self._families = self._families_of(self.candidates)
         self.teams = self._teams()
         """The families that could be the pool."""
         self.workers = self._workers()
-
-    def _candidates(self, nodes: list[Node]) -> list[Node]:
-        """All but the helpers, and but what a helper or a task has started."""
-        history = self._tree.history
-        at_work = {each.number for node in nodes if _reports(node) for each in (node, *node.ancestors)}
-        excused = set(history.produced.value.items) - at_work if at_work else set()
-        blows = [fired for fired in history.all(Fired) if history.plan.faults[fired.fault].lethal]
-        victims = self._victims = {victim for fired in blows for victim in fired.victims}
-        ready = history.first(Returned) if blows else None
-        if blows and (not ready or ready.at > blows[0].at or any(node.named_role for node in nodes)):
-            # One that a fault ended before it could say its role may have been a helper.
-            excused |= {node.number for node in nodes} if OWNER in victims else victims
-        helpers_hold_the_pool = all(child.declared_helper for child in self._tree.nodes[OWNER].children)
-        found: dict[Node, None] = {}
-        closed: set[Node] = set()
-        for node in nodes:
-            is_inside = node.parent in closed
-            is_helper = node.declared_helper or node.number in excused
-            if node.parent and node.parent in found and node.parent.number in victims and _survives(node, node.parent):
-                # A killed worker's child may finish its task beside the next worker.
-                closed.add(node)
-                continue
-            if self._matches(node) and (_reports(node) or not (is_inside or is_helper)):
-                found[node] = None
-            keeps_to_itself = node.declared_helper and not (
-                node.is_fork_server or helpers_hold_the_pool or self._pattern
-            )
-            if is_inside or keeps_to_itself or (node in found and _reports(node)):
-                closed.add(node)
-        return list(found)
-
-    def _matches(self, node: Node) -> bool:
-        if not self._pattern:
-            return True
-        if not node.commands and self._is_beside_jobs(node):
-            # A subshell, such as that of `$(jobs)`, has the command line of the jobs.
-            return False
-        lines = (*(node.commands or [node.inherited_command]), *node.titles)
-        return any(re.search(self._pattern, line) for line in lines)
-
-    def _is_beside_jobs(self, node: Node) -> bool:
-        return node.parent in self._shells_with_jobs and not node.in_background
 
     def _families_of(self, nodes: list[Node]) -> dict[tuple[str, ...], list[Node]]:
         """By the programs that lead to them. The middle process of a double fork is passed over."""
@@ -101,7 +47,7 @@ class Reading:
         lines: dict[Node, tuple[str, ...]] = {}
         for node in nodes:
             lines[node] = next((lines[above] for above in node.ancestors if above in lines), ())
-            if _reports(node) or not any(child in members and _outlives(child, node) for child in node.children):
+            if reports(node) or not any(child in members and outlives(child, node) for child in node.children):
                 lines[node] += ("" if self._pattern else program_of(node),)
                 families[lines[node]].append(node)
         return families
@@ -143,7 +89,7 @@ class Reading:
         if first := next(is_spared, None):
             team = [node for node in team if node.died is None or node.died >= first.born]
         if self._pattern:
-            return [node for node in team if not self._is_beside_jobs(node)]
+            return [node for node in team if node.in_background or node.parent not in self._shells_with_jobs]
         if self._reporters:
             return []
         own = [node for node in team if self._are_own_jobs([node])]
@@ -164,9 +110,9 @@ class Reading:
     def most(self) -> int:
         """However the tree is read, no more workers were alive at once."""
         workers = set(self.workers)
-        if not self.teams and (chain := peak(list(filter(_is_copy, self.candidates)))) > _LONGEST_CHAIN:
+        if not self.teams and (chain := peak(list(filter(is_copy, self.candidates)))) > _LONGEST_CHAIN:
             return max(chain, width(self.candidates).side_by_side)
-        are_copies = bool(self.teams) and all(map(_is_copy, workers))
+        are_copies = bool(self.teams) and all(map(is_copy, workers))
         is_settled = self._pattern or self._reporters or are_copies
         if not (is_settled or (self.teams == [self.workers] and self._are_own_jobs(self.workers))):
             return width(self.candidates).side_by_side
@@ -175,7 +121,7 @@ class Reading:
             is_beneath = node.parent in workers or node.parent in theirs
             # A worker's copies of itself may be the real workers, under one parent of several.
             is_in_doubt = (
-                node in workers or _outlives(node, node.parent) or (_is_copy(node) and node.parent not in theirs)
+                node in workers or outlives(node, node.parent) or (is_copy(node) and node.parent not in theirs)
             )
             if is_beneath and not is_in_doubt:
                 theirs.add(node)
@@ -199,52 +145,6 @@ class Reading:
                 above[ancestor] = "helper"
         helpers: dict[Node, Role] = {node: "helper" for node in self._nodes if node.declared_helper}
         return helpers | above | dict.fromkeys(self.workers, "worker")
-
-
-class LiveRoles:
-    """Reads the tree again when a role is asked for and something has changed."""
-
-    def __init__(self) -> None:
-        self._changes = -1
-        self._alive: list[Node] = []
-        self._known = 0
-
-    def reading(self, tree: Tree) -> Reading:
-        if self._changes != tree.changes:
-            total = len(tree.nodes)
-            newborn = map(tree.nodes.__getitem__, range(self._known, total))
-            self._alive, self._known = [node for node in (*self._alive, *newborn) if node.status is None], total
-            recent = map(tree.nodes.__getitem__, range(max(total - _RECENT_PROCESSES, 0), total))
-            nodes = {each for node in (*self._alive, *recent) for each in (node, *node.ancestors)}
-            self._changes, self._reading = tree.changes, Reading(tree, sorted(nodes, key=lambda node: node.number))
-            self._roles = self._reading.roles()
-        return self._reading
-
-    def __call__(self, tree: Tree, node: Node) -> Role:
-        workers = self.reading(tree).workers
-        is_newborn = node.number == len(tree.nodes) - 1 and not node.commands and not node.declared_helper
-        # It has yet to execute the workers' program.
-        if is_newborn and not is_from_shell(node) and any(worker.parent is node.parent for worker in workers):
-            return "worker"
-        return self._roles.get(node, "subprocess")
-
-
-def _reports(node: Node) -> bool:
-    return node.calls_itself_worker or (node.ran_task and not node.named_role)
-
-
-def _survives(child: Node, parent: Node) -> bool:
-    return parent.died is not None and (child.died is None or child.died > parent.died)
-
-
-def _outlives(child: Node, parent: Node | None) -> bool:
-    """Whether a parent that was not killed left the child behind."""
-    return parent is not None and parent.status == 0 and _survives(child, parent)
-
-
-def _is_copy(node: Node) -> bool:
-    """Of a parent that is no shell."""
-    return node.parent is not None and program_of(node) == program_of(node.parent) and not is_from_shell(node)
 
 
 def _lifetime(family: list[Node]) -> int:

@@ -27,11 +27,11 @@ from forkcheck.supervisor.watchdog import end_in_stall
 from forkcheck.targets.command.commands import Commands
 from forkcheck.targets.command.completion import complete
 from forkcheck.targets.command.events import CommandEvents
+from forkcheck.targets.command.live_roles import LiveRoles
 from forkcheck.targets.command.looks import Looks
 from forkcheck.targets.command.patience import CommandPatience
 from forkcheck.targets.command.readiness import Readiness
 from forkcheck.targets.command.respawns import Respawns
-from forkcheck.targets.command.roles import LiveRoles
 from forkcheck.targets.command.run_folder import RunFolder
 
 CONTRACT = {"retries": 1000}
