@@ -128,3 +128,17 @@ def test_a_script_makes_each_call_that_a_built_in_pool_offers(workdir, pool):
     done = subprocess.run([sys.executable, "calls.py"], capture_output=True, text=True, timeout=120)
     results = ast.literal_eval(done.stdout.splitlines()[0])
     assert (done.returncode, done.stderr, len(results)) == (0, "", history.plan.task_count)
+
+
+def test_a_script_tests_the_checkout_that_it_is_run_in_and_skips_one_that_is_broken(workdir, monkeypatch):
+    code = "import multiprocessing\n\ndef make(size):\n    return multiprocessing.Pool(size + 1)\n"
+    Path("mine.py").write_text(code)
+    finding = saved("mine.py:make", "max-workers", plan(1, Submit(), Collect(), Shutdown()))
+    forkcheck.export(finding, to="script.py")
+    statuses = [status_of("script.py")]
+    for name, text in (("fixed", code.replace(" + 1", "")), ("broken", "import nothing_of_the_kind")):
+        (workdir / name).mkdir()
+        monkeypatch.chdir(workdir / name)
+        Path("mine.py").write_text(text)
+        statuses.append(status_of(workdir / "script.py"))
+    assert statuses == [1, 0, 125]

@@ -63,9 +63,8 @@ def located(facts: Facts, breach: Breach) -> Breach:
     # The steps have the innermost frame.
     lines += [line for frames in aimed for line in _titled("the fault's line was called", _frame_lines(frames)[1:])]
     lines += _titled("the pool ran these, which a plainer run does not:", [event.frame.text for event in unusual])
-    return replace(
-        breach, details=tuple(lines), where=next((own[0].where for own in map(own_frames, clues) if own), "")
-    )
+    places = (own[0].where for own in map(own_frames, clues) if own and not _NOISE.search(own[0].partition(" in ")[0]))
+    return replace(breach, details=tuple(lines), where=next(places, ""))
 
 
 def _titled(title: str, lines: list[str]) -> list[str]:

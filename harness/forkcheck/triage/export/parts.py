@@ -186,6 +186,15 @@ def hangs(child: Any, seconds: float) -> bool:
     return True
 
 
+def play(scenario: Callable[[], None]) -> None:
+    try:
+        scenario()
+    except Exception:
+        if "pool" not in globals() and not glob.glob(str(note("*"))):
+            note("broken").touch()
+        raise
+
+
 def run_and_check(shows_bug: Callable[[Any], bool]) -> bool:
     """Runs this script again as a child, and then ends all that the child has left."""
     ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER: orphans become our children.
@@ -193,7 +202,11 @@ def run_and_check(shows_bug: Callable[[Any], bool]) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["POOL_NOTES"] = os.environ["TMPDIR"] = folder
         try:
-            return shows_bug(subprocess.Popen([sys.executable, __file__], start_new_session=True))
+            shown = shows_bug(subprocess.Popen([sys.executable, __file__], start_new_session=True))
+            if not shown and note("broken").exists():
+                print("The pool does not start, so nothing is known.")
+                sys.exit(125)  # For `git bisect run`, a commit to skip.
+            return shown
         finally:
             while left := sorted(children(os.getpid()), key=is_tracker):
                 time.sleep(0.3 * is_tracker(left[0]))  # It removes the pool's semaphores once it is alone.

@@ -140,6 +140,8 @@ def spelling_of(evidence: Evidence) -> Spelling:
 
     def opening(workers: int, options: Options) -> Lines:
         made = call(f"{module}.{name}", workers, **options)
-        return [f"sys.path.insert(0, {os.path.abspath(folder)!r})", f"import {module}", f"pool = {made}"]
+        # Another checkout, in which the script is run, comes before this one.
+        path = f"sys.path[:] = [{os.path.relpath(folder or '.')!r}, *sys.path, {os.path.abspath(folder)!r}]"
+        return [path, f"import {module}", f"pool = {made}"]
 
     return Spelling(subject.pool, opening, _EXECUTOR if "as-completed" in subject.offers else _APPLY)

@@ -55,7 +55,7 @@ def _ending(hook: Lines, *, prints_stacks: bool) -> Lines:
     outside = ["shown = run_and_check(shows_bug)", f'print("{SHOWS}" if shown else "The bug does not show.")']
     return [
         *block('if __name__ == "__main__" and "POOL_NOTES" not in os.environ', [*outside, "sys.exit(shown)"]),
-        *block('if __name__ == "__main__"', [*owning, "scenario()"]),
+        *block('if __name__ == "__main__"', [*owning, "play(scenario)"]),
         *when(['__name__ == "__mp_main__"'], hook),
     ]
 
