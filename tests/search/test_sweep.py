@@ -10,6 +10,7 @@ from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.scenario import Faults, Scenario
 from forkcheck.search.fault_points import points_in
 from forkcheck.search.sweep import Sweep
+from forkcheck.targets.pool.target import Pool
 
 BIRTH, TASK_END = Anchor("birth"), Anchor("task-end", 1)
 
@@ -24,6 +25,7 @@ def recorded(*calls, lives=1):
     births = [Born(number, number, 0 if number else NOBODY, 100 + number) for number in range(4)]
     history = History(plan, Contract(), events=[*births, Named(5, 3, "manager"), *calls], end=1000)
     history.started.add(0, 1, 100)
+    Pool.complete(history)
     return history
 
 
