@@ -24,6 +24,18 @@ def test_a_program_that_was_ended_while_it_stood_still_has_not_passed(python):
     assert (summary.verdict, "may have been hung" in summary.reasons[0]) == ("inconclusive", True)
 
 
+@pytest.mark.parametrize(("handler", "status"), [("stop_with(children)", "pass"), ("", "fail")])
+def test_a_runtime_that_catches_every_signal_is_stopped_to_tell_rest_from_deadlock(python, handler, status):
+    catching = """
+def die_of(number, _):
+    os.kill(children[0], signal.SIGKILL), signal.signal(number, signal.SIG_DFL), signal.raise_signal(number)
+for name in "HUP INT QUIT TERM USR1 USR2".split():
+    signal.signal(signal.Signals["SIG" + name], die_of)
+"""
+    code = f"{catching}{RESTING}{handler}\nos.wait()"
+    assert python(code, contract=BRIEF).invariants["no-hang"].verdict == status
+
+
 def test_a_daemon_that_waits_for_the_stop_signal_handles_it(python):
     code = """
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])

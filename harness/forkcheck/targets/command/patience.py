@@ -5,6 +5,7 @@ wait while none finishes, and a stop that is not obeyed.
 """
 
 import math
+import signal
 
 from forkcheck.invariants.facts import listing
 from forkcheck.kernel import procfs, waits
@@ -13,12 +14,14 @@ from forkcheck.model.node import Node
 from forkcheck.model.program import Program
 from forkcheck.supervisor.deadlock import Rest, Schedules, sample
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import take_stacks
 from forkcheck.supervisor.tracking import Thread
 from forkcheck.supervisor.watchdog import BRIEF_SHARE, LONGEST_TIMEOUT_SECONDS
 from forkcheck.targets.command.events import CommandEvents
 
 _QUIET_SECONDS = 1
 """For this long, nothing need happen in a program that is getting on."""
+_ALL_ENDINGS = sum(procfs.bit(signal.Signals[f"SIG{name}"]) for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2"))
 _START_PATIENCES = 2
 _COMPUTING_SHARE = 0.25
 """Of a core. What polls takes less."""
@@ -32,6 +35,7 @@ class CommandPatience:
         self._program = program
         self._events = events
         self._rest: Rest | None = None
+        self._deadlock: Stall | None = None
         self._progress = self._outcomes = self._begun = 0
         # These are fair times.
         self._moved = self._served = self._asked = self._looked = 0.0
@@ -67,7 +71,7 @@ class CommandPatience:
     def stall(self, rest: Rest | None) -> Stall | None:
         state, program = self._state, self._program
         self._rest, now = rest, state.fair_seconds
-        is_frozen = rest is not None and rest.waker == "nothing"
+        is_frozen = self._is_frozen
         if state.step:
             is_over = is_frozen or now - self._stopped >= program.stop_grace
             lapse = f"does not exit after {program.stop_signal}"
@@ -82,6 +86,18 @@ class CommandPatience:
         return (
             self._starving() if now - self._worked >= patience or now - self._served > LONGEST_TIMEOUT_SECONDS else None
         )
+
+    @property
+    def _is_frozen(self) -> bool:
+        return self._rest is not None and self._rest.waker == "nothing"
+
+    def needs_stop_to_tell(self) -> bool:
+        """Whether it is either idle or deadlocked, and its handlers say nothing: PHP and Go catch every signal."""
+        state = self._state
+        if not self._is_frozen or state.fair_seconds - self._moved < state.contract.patience:
+            return False
+        status = procfs.status_of(state.tree.nodes[OWNER].pid)
+        return status is not None and status.caught & _ALL_ENDINGS == _ALL_ENDINGS
 
     def _starving(self) -> Stall | None:
         state = self._state
@@ -160,12 +176,18 @@ class CommandPatience:
             doubt = "it stood still, and waited to write"
         if doubt:
             self._doubt(doubt)
+        if self._is_frozen:
+            self._deadlock = Stall(state.now, True, now - self._moved, take_stacks(state), "never ends")
         self._stood_still = not doubt and now - self._moved > max(min(_QUIET_SECONDS, now / 2), 0)
         return None
 
     def at_end(self, owner: Node) -> None:
         """Only now does it show whether it handles the stop: some interpreters catch a signal only to die of it."""
-        if self._stood_still and owner.status == -self._program.stop_signal.number:
+        if owner.status != -self._program.stop_signal.number:
+            return
+        if self._deadlock:
+            self._state.record(self._deadlock)
+        elif self._stood_still:
             self._doubt("it was making no progress, and it died of the signal")
 
     def _doubt(self, why: str) -> None:

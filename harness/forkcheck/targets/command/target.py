@@ -139,7 +139,7 @@ class Command(Target):
         is_drained = program.until_drained and (state.ready or not program.ready) and self.patience.is_drained()
         if is_due and not state.ready and program.ready:
             raise UsageError(f"the time ran out before the readiness check passed: {program.ready}")
-        if (is_due or is_drained) and self._readiness.allows_stop():
+        if (is_due or is_drained or self.patience.needs_stop_to_tell()) and self._readiness.allows_stop():
             self._stop(owner, thread, is_early=program.until_drained and not is_drained)
 
     def _stop(self, owner: Process, thread: Thread | None, *, is_early: bool) -> None:
