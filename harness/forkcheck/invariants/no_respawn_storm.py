@@ -10,6 +10,9 @@ def check(facts: Facts) -> Verdict:
     history, plan = facts.history, facts.plan
     stillborn = facts.tree.stillborn()
     if (cut := history.first(Cut)) and cut.why == "too many respawns":
+        # A program's processes may all have died too young to be known as workers.
+        young = (node for node in facts.tree.nodes.values() if node.parent and node.status and not node.ran_task)
+        stillborn = max(stillborn, list(young), key=len)
         last = stillborn[-1]
         breach = Breach(
             "respawn storm",

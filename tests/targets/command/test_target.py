@@ -53,6 +53,11 @@ def test_a_sound_daemon_names_its_producer_and_survives_faults(watch, fault):
     assert done.returncode == 0, done.stderr
 
 
+def test_a_daemon_that_replaces_stillborn_workers_at_once_makes_a_storm(watch):
+    done = watch("--max-workers", 3, "--time", "60s", "--fault", "stillbirth", "--", *DAEMON)
+    assert set(done.findings) == {"no-respawn-storm"}, done.stderr
+
+
 @pytest.mark.parametrize("form", ["pipeline", "supervise"])
 @pytest.mark.parametrize(
     "search",
