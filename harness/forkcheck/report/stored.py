@@ -31,7 +31,7 @@ def summary_in(folder: Path) -> Summary:
 def history_in(folder: Path, name: str) -> History:
     history = codec.read_json(member(folder, name), History)
     if not history.roles:
-        from forkcheck.targets.kinds import migrate
+        from forkcheck.targets.migration import migrate
 
         try:
             migrate(history)

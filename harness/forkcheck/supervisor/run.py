@@ -162,8 +162,7 @@ class Run:
             state.running = {task: worker for task, worker in state.running.items() if worker != process.number}
             state.record(events.Exited(state.now, process.number, status))
             self._zombies.add(process.number, process.pid)
-            if self._target.is_respawning(state.tree.nodes[process.number]):
-                state.end_with(Cut(state.now, "too many respawns"))
+            self._target.exited(state.tree.nodes[process.number])
 
     def steps(self, thread: Thread) -> bool:
         aimed = thread.process.number is not None and (self._recorder is not None or self._injector.steps(thread))

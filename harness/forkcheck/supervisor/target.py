@@ -69,8 +69,8 @@ class Target(ABC):
     def advance(self) -> None: ...
 
     @abstractmethod
-    def is_respawning(self, dead: Node) -> bool:
-        """Whether, with this death, more workers have died at their start than the contract allows."""
+    def exited(self, node: Node) -> None:
+        """Cut the run short if, with this one, more workers have died at their start than the contract allows."""
 
     @abstractmethod
     def finish(self) -> None:

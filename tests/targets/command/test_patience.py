@@ -50,6 +50,11 @@ def test_a_shell_that_waits_for_its_jobs_can_be_part_of_a_deadlock(shell, broken
     assert broken(shell("flock lock flock lock true & wait", time="60s")) == {"no-hang"}
 
 
+def test_jobs_that_keep_ending_well_are_progress(python):
+    summary = python("for _ in range(3000):\n    os.waitpid(fork(time.sleep, 0.02), 0)", time="2s", max_workers=1)
+    assert summary.invariants["no-hang"].verdict == "pass"
+
+
 def test_tasks_that_wait_are_a_hang_however_busy_the_producer_is(python, broken):
     code = """
 say("produced 0")

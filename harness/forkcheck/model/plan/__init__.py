@@ -1,5 +1,68 @@
 """A plan: one concrete run, as the owner's calls in order and the faults anchored to them."""
 
-from forkcheck.model.plan.calls import *  # noqa: F403
-from forkcheck.model.plan.plan import *  # noqa: F403
-from forkcheck.model.plan.tasks import *  # noqa: F403
+from forkcheck.model.plan.calls import (
+    MAX_TASKS,
+    MAX_WORKERS,
+    Cancel,
+    Collect,
+    Exit,
+    Flow,
+    Meet,
+    Open,
+    Pause,
+    Reload,
+    Resize,
+    Settle,
+    Shutdown,
+    Step,
+    Submit,
+    Workers,
+)
+from forkcheck.model.plan.plan import FAILING_INITIALIZERS, FEWEST_LIVES, Initializer, Plan
+from forkcheck.model.plan.tasks import (
+    CRASHES,
+    ENDLESS,
+    MAX_PAYLOAD,
+    PIPE_BYTES,
+    POISONS,
+    Crash,
+    PickleError,
+    Poison,
+    Task,
+    TaskKind,
+    Work,
+)
+
+__all__ = [
+    "CRASHES",
+    "ENDLESS",
+    "FAILING_INITIALIZERS",
+    "FEWEST_LIVES",
+    "MAX_PAYLOAD",
+    "MAX_TASKS",
+    "MAX_WORKERS",
+    "PIPE_BYTES",
+    "POISONS",
+    "Cancel",
+    "Collect",
+    "Crash",
+    "Exit",
+    "Flow",
+    "Initializer",
+    "Meet",
+    "Open",
+    "Pause",
+    "PickleError",
+    "Plan",
+    "Poison",
+    "Reload",
+    "Resize",
+    "Settle",
+    "Shutdown",
+    "Step",
+    "Submit",
+    "Task",
+    "TaskKind",
+    "Work",
+    "Workers",
+]

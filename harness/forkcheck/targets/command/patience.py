@@ -18,6 +18,7 @@ from forkcheck.supervisor.stacks import take_stacks
 from forkcheck.supervisor.tracking import Thread
 from forkcheck.supervisor.watchdog import BRIEF_SHARE, LONGEST_TIMEOUT_SECONDS
 from forkcheck.targets.command.events import CommandEvents
+from forkcheck.targets.command.kinship import is_from_shell
 
 _QUIET_SECONDS = 1
 """For this long, nothing need happen in a program that is getting on."""
@@ -38,7 +39,7 @@ class CommandPatience:
         self._deadlock: Stall | None = None
         self._progress = self._outcomes = self._begun = 0
         # These are fair times.
-        self._moved = self._served = self._asked = self._looked = 0.0
+        self._moved = self._served = self._asked = self._looked = self._turned_over = 0.0
         self._worked = -math.inf
         self._schedules: Schedules = {}
         self._stopped = math.inf
@@ -58,6 +59,11 @@ class CommandPatience:
         if self._events.unfinished and not self._served < now:
             self._asked = now
         return False
+
+    def exited(self, node: Node) -> None:
+        """A job that ends well is progress. A shell's own command, such as the `sleep` of a poll, is none."""
+        if node.status == 0 and (node.in_background or not is_from_shell(node)):
+            self._turned_over = self._state.fair_seconds
 
     def _waiting(self) -> int:
         """A task that went down with its worker waits for nobody. A kill may also cost one that had not yet started."""
@@ -178,7 +184,9 @@ class CommandPatience:
             self._doubt(doubt)
         if self._is_frozen:
             self._deadlock = Stall(state.now, True, now - self._moved, take_stacks(state), "never ends")
-        self._stood_still = not doubt and now - self._moved > max(min(_QUIET_SECONDS, now / 2), 0)
+        self._stood_still = not doubt and now - max(self._moved, self._turned_over) > max(
+            min(_QUIET_SECONDS, now / 2), 0
+        )
         return None
 
     def at_end(self, owner: Node) -> None:

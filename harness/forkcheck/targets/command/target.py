@@ -15,7 +15,7 @@ from typing import IO
 from forkcheck.kernel import procfs, ptrace
 from forkcheck.model.contract import Subject
 from forkcheck.model.errors import UsageError
-from forkcheck.model.history import OWNER, Called, Doubted, Executed, Returned, Verified
+from forkcheck.model.history import OWNER, Called, Cut, Doubted, Executed, Returned, Verified
 from forkcheck.model.node import Node
 from forkcheck.model.program import COMMAND
 from forkcheck.model.tree import RoleRule
@@ -106,8 +106,10 @@ class Command(Target):
         if process.number is not None:
             self._looks.look_at(self._state.tree.nodes[process.number])
 
-    def is_respawning(self, dead: Node) -> bool:
-        return self._respawns.is_storm(dead)
+    def exited(self, node: Node) -> None:
+        self.patience.exited(node)
+        if self._respawns.is_storm(node):
+            self._state.end_with(Cut(self._state.now, "too many respawns"))
 
     def drain(self) -> None:
         self._events.drain()

@@ -111,12 +111,13 @@ class Pool(Target):
                 self._seen.add(tid)
                 self._state.journal.open_gate(SEEN + tid)
 
-    def is_respawning(self, dead: Node) -> bool:
+    def exited(self, node: Node) -> None:
         """A pool may also spend one worker on each attempt at a task."""
         state = self._state
         attempts = len(state.history.produced) * (1 + self._retries)
         allowed = state.contract.respawn_limit + 10 * state.plan.room * state.plan.lives + attempts
-        return len(state.tree.nodes) > allowed and len(state.tree.stillborn()) > allowed
+        if len(state.tree.nodes) > allowed and len(state.tree.stillborn()) > allowed:
+            state.end_with(Cut(state.now, "too many respawns"))
 
     @staticmethod
     def complete(history: History) -> None:
