@@ -89,14 +89,14 @@ def keep(finding: PathLike, *, to: PathLike | None = None) -> Path:
     return keeping.keep(Path(finding), Path(to) if to else None)
 
 
-def export(finding: PathLike, *, to: PathLike | None = None, python: str | None = None) -> "Exported":
+def export(finding: PathLike, *, to: PathLike | None = None, python: str | None = None) -> Exported:
     """Write a script that shows a finding without forkcheck, and run it to see that it does."""
     from forkcheck.modes import export as exporting
 
     return exporting.export(Path(finding), Path(to) if to else None, _settings(python=python))
 
 
-def accept(folder: PathLike, *, baseline: PathLike | None = None, note: str = "") -> "Changes":
+def accept(folder: PathLike, *, baseline: PathLike | None = None, note: str = "") -> Changes:
     """Add a report's findings to a baseline, and remove those that are fixed. A replay file adds only its own."""
     from forkcheck.report import keeping
 

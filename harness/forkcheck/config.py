@@ -43,7 +43,7 @@ class Campaign:
     """The one to watch, if it is no pool."""
 
     @classmethod
-    def of(cls, scenario: Scenario, subject: Subject, choices: list[PoolChoice]) -> "Campaign":
+    def of(cls, scenario: Scenario, subject: Subject, choices: list[PoolChoice]) -> Campaign:
         """Later choices win."""
         options = {name: value for choice in choices for name, value in choice.options.items()}
         overrides = {key: value for choice in choices for key, value in choice.contract.items()}

@@ -40,7 +40,7 @@ def name_of(factory: object, caller: str) -> tuple[str, dict[str, Any]]:
 def _are_plain(keywords: dict[str, Any]) -> bool:
     try:
         return bool(json.loads(json.dumps(keywords)) == keywords)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from forkcheck.model.runner import SCENARIO_ARGUMENT, Runner, T, runners
+from forkcheck.model.runner import SCENARIO_ARGUMENT, Runner, runners
 
 if TYPE_CHECKING:
     from forkcheck.pytest_support.gathering import Gathering
@@ -96,7 +96,7 @@ class _Pytest(Runner):
         self._gathering: Gathering | None = None
         self._hosts: Counter[str] = Counter()
 
-    def perform(self, search: Callable[..., T], settings: dict[str, Any]) -> T:
+    def perform[T](self, search: Callable[..., T], settings: dict[str, Any]) -> T:
         __tracebackhide__ = True
         from forkcheck.pytest_support.searches import Searches
 
@@ -119,7 +119,7 @@ class _Pytest(Runner):
         node.workerinput["forkcheck_neighbours"] = self._hosts[_host(node.gateway.spec)] or 1
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # The old style, which pluggy 1.0 knows too.
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any]:
         outcome = yield
         if self._searches and not outcome.excinfo:
             self._searches.attach(outcome.get_result(), call)

@@ -48,7 +48,7 @@ class Processes:
         try:
             with open(f"/proc/{pid}/stat") as file:
                 state, parent = file.read().rpartition(")")[2].split()[:2]
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
         return state, int(parent)
 

@@ -40,7 +40,7 @@ class Subject(Record):
     def name(self) -> str:
         return f"{self.pool.partition(':')[0]}-{self.package.partition('==')[2] or self.python}"
 
-    def successor(self) -> "Subject":
+    def successor(self) -> Subject:
         if self.package:
             return replace(self, package=f"{self.package.partition('==')[0]}=={self.later}")
         return replace(self, python=self.later)
@@ -118,7 +118,7 @@ class Catalogue(Record):
     known: list[Known]
 
     @classmethod
-    def read(cls) -> "Catalogue":
+    def read(cls) -> Catalogue:
         return msgspec.toml.decode(Path(__file__).with_name("pools.toml").read_bytes(), type=cls)
 
     def promise_broken_by(self, pool: str, entry: Entry) -> Promise | None:

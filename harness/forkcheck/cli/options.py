@@ -37,6 +37,6 @@ def table_of(lines: list[str] | None) -> dict[str, Any]:
             raise BadParameter(f"{line!r} should read KEY=VALUE")
         try:
             table[key.strip()] = tomllib.loads(f"value = {value}")["value"]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             table[key.strip()] = value.strip()
     return table

@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 _3_9 = Layout(9, (40, 8), 176, (24,), 24, 32, 104, 360, 0, 0, 24, 88, 104, 848, ascii_text=32, other_text=56)
 _3_13 = Layout(13, (640, 7344), 152, (72,), 8, 0, 56, 72, 70, 184)
 _3_14 = Layout(14, (816, 7344), 152, (72,), 8, 0, 56, 80, 74, 192)
+_3_15 = _3_14._replace(minor=15, first_thread=(944, 7336), pthread=176, shared_keys=872)
 
 LAYOUTS = {
     (layout.minor, layout.free_threaded): layout
@@ -47,5 +48,7 @@ LAYOUTS = {
         _3_13._replace(free_threaded=True),
         _3_14,
         _3_14._replace(free_threaded=True, owner=78),
+        _3_15,
+        _3_15._replace(free_threaded=True, owner=78),
     )
 }

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from forkcheck.model.dice import Dice
 from forkcheck.model.faults import Action, Anchor, Fault, FaultKind, Phase, Point, Role, Victims
@@ -11,7 +11,6 @@ from forkcheck.model.scenario import Faults
 MS = 1_000_000
 BLOCKING = ("read", "write", "poll", "lock", "sleep", "accept", "wait")
 
-A = TypeVar("A", bound=Action)
 Script = Iterator[int]
 """A fault in progress. It yields the nanoseconds to wait before it goes on."""
 Aim = tuple[int, tuple[Fault, ...]]
@@ -91,7 +90,7 @@ class Strike(Protocol):
     def fail_call(self, error_number: int) -> None: ...
 
 
-class Effect(ABC, Generic[A]):
+class Effect[A: Action](ABC):
     """All that is known of one action, beyond its data."""
 
     drawn: ClassVar[dict[FaultKind, Callable[[Draw], list[Fault]]]] = {}

@@ -5,13 +5,11 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from forkcheck.model.errors import UsageError, suggest
-
-T = TypeVar("T")
 
 FORMAT = 1
 """The version of every stored format."""
@@ -40,7 +38,7 @@ def encode(value: object) -> bytes:
     return msgspec.json.encode(value, enc_hook=_plain)
 
 
-def decode(encoded: bytes, kind: type[T]) -> T:
+def decode[T](encoded: bytes, kind: type[T]) -> T:
     return msgspec.json.decode(encoded, type=kind, dec_hook=_parse)
 
 
@@ -53,7 +51,7 @@ def plain(value: object) -> Any:
     return msgspec.to_builtins(value, enc_hook=_plain)
 
 
-def convert(written: object, kind: type[T], source: object) -> T:
+def convert[T](written: object, kind: type[T], source: object) -> T:
     """Check what a user wrote in `source` against `kind`."""
     try:
         return msgspec.convert(written, kind, dec_hook=_parse)
@@ -61,7 +59,7 @@ def convert(written: object, kind: type[T], source: object) -> T:
         raise UsageError(f"{source}: {_explain(error, kind)}") from None
 
 
-def from_keywords(given: dict[str, Any], kind: type[T]) -> T:
+def from_keywords[T](given: dict[str, Any], kind: type[T]) -> T:
     """Those that are None were not given."""
     texts = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in given.items()}
     return convert({key: value for key, value in texts.items() if value is not None}, kind, "wrong option")
@@ -76,7 +74,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is nested too deeply") from None
 
 
-def read_json(path: Path, kind: type[T]) -> T:
+def read_json[T](path: Path, kind: type[T]) -> T:
     text = _read(path, MAX_JSON_BYTES)
     try:
         require_format(msgspec.json.decode(text, type=_Versioned).format, path)

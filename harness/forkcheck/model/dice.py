@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from random import Random
-from typing import Self, TypeVar
+from typing import Self
 
 from forkcheck.model.units import Span
-
-T = TypeVar("T")
 
 COUNTS = (1, 2, 3, 4, 6, 10, 20, 50, 100, 300, 1000, 3000, 10_000, 30_000, 100_000)
 SIZES = (0, 5000, 20_000, 70_000, 300_000, 1_000_000, 4_000_000)
@@ -27,7 +25,7 @@ class Dice:
     def between(self, low: int, high: int) -> int:
         return low if low >= high else low + self._up_to(high - low)
 
-    def pick(self, values: Sequence[T]) -> T:
+    def pick[T](self, values: Sequence[T]) -> T:
         return values[self.between(0, len(values) - 1)]
 
     def chance(self, percent: int) -> bool:
@@ -36,7 +34,7 @@ class Dice:
     def keep(self) -> bool:
         return bool(self.between(0, 1))
 
-    def some(self, values: Sequence[T], percent: int) -> list[T]:
+    def some[T](self, values: Sequence[T], percent: int) -> list[T]:
         return [value for value in values if self.chance(percent)]
 
     def scaled(self, span: Span, skew: float = 1.5) -> int:
@@ -47,5 +45,5 @@ class Dice:
     def at_most(self, value: int, ladder: Sequence[int] = COUNTS) -> int:
         return self.pick([*(rung for rung in ladder if rung < value), value])
 
-    def keep_or(self, value: T, simplest: T) -> T:
+    def keep_or[T](self, value: T, simplest: T) -> T:
         return value if value == simplest or self.keep() else simplest

@@ -7,7 +7,7 @@ Rare events are records. Task events, of which there may be millions, are column
 from array import array
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 from msgspec import field
 
@@ -292,7 +292,6 @@ Event = (
     | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall
     | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
 )  # fmt: skip
-R = TypeVar("R", bound=Record)
 
 
 class Column:
@@ -350,7 +349,7 @@ class History(Data):
     output: str = ""
     end: int = 0
 
-    def all(self, kind: type[R]) -> list[R]:
+    def all[R: Record](self, kind: type[R]) -> list[R]:
         return [event for event in self.events if isinstance(event, kind)]
 
     @property
@@ -358,5 +357,5 @@ class History(Data):
         """The processes at which a lethal fault was aimed."""
         return {victim for fired in self.all(Fired) if self.plan.faults[fired.fault].lethal for victim in fired.victims}
 
-    def first(self, kind: type[R]) -> R | None:
+    def first[R: Record](self, kind: type[R]) -> R | None:
         return next((event for event in self.events if isinstance(event, kind)), None)

@@ -16,9 +16,9 @@ _FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main")
 class Node:
     number: int
     pid: int
-    parent: "Node | None"
+    parent: Node | None
     born: int
-    _role_of: "Callable[[Node], Role]"
+    _role_of: Callable[[Node], Role]
     inherited_command: str = ""
     commands: list[str] = field(default_factory=list)
     """Each command line that it has executed."""
@@ -26,7 +26,7 @@ class Node:
     """Each one that it has shown since in place of that."""
     died: int | None = None
     status: int | None = None
-    children: "list[Node]" = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
     ran_task: bool = False
     declared_helper: bool = False
     """By the contract, or by its own word."""
@@ -66,7 +66,7 @@ class Node:
         return bool(_FORK_SERVER.search(self.command))
 
     @property
-    def ancestors(self) -> "Iterator[Node]":
+    def ancestors(self) -> Iterator[Node]:
         node = self
         while node.parent:
             yield (node := node.parent)

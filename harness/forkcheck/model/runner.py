@@ -5,9 +5,7 @@ pytest loads this module on every start, and need not rewrite it: PYTEST_DONT_RE
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 SCENARIO_ARGUMENT = "forkcheck_scenario"
 """The argument through which pytest gives a decorated test its scenario."""
@@ -21,7 +19,7 @@ class Runner:
     neighbours = 1
     """How many runners share this machine's cores, with this one."""
 
-    def perform(self, search: Callable[..., T], settings: dict[str, Any]) -> T:
+    def perform[T](self, search: Callable[..., T], settings: dict[str, Any]) -> T:
         return search(**settings)
 
 

@@ -49,7 +49,7 @@ class Settings(PoolChoice, frozen=True):
         for name, value in self.options.items():
             try:
                 json.dumps(value)
-            except (TypeError, ValueError, RecursionError):
+            except TypeError, ValueError, RecursionError:
                 raise ValueError(
                     f"option {name} is not plain data, so no plan can hold it: set it in a factory"
                 ) from None

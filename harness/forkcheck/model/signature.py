@@ -47,13 +47,13 @@ class Signature(Value, frozen=True):
     raised: bool = False
     size: int = 0
 
-    def explains(self, other: "Signature") -> bool:
+    def explains(self, other: Signature) -> bool:
         """Whether the other failure has this symptom and place, and all that this one needs."""
         is_alike = (self.invariant, self.kind, self.site) == (other.invariant, other.kind, other.site)
         is_there = self.place in ("", other.place) or ANYWHERE in (self.place, other.place)
         return is_alike and is_there and self.raised == other.raised and set(self.needs) <= set(other.needs)
 
-    def has_cause_of(self, other: "Signature") -> bool:
+    def has_cause_of(self, other: Signature) -> bool:
         """An exception that the pool does not expect is one bug, whatever follows from it.
 
         So is a kill at one place, in whichever way it breaks one invariant.
@@ -62,7 +62,7 @@ class Signature(Value, frozen=True):
         alike = replace(other, kind=self.kind) if is_there and self.invariant != "no-hang" else other
         return self.explains(alike) or (is_there and self.raised and other.raised)
 
-    def excuses(self, other: "Signature") -> bool:
+    def excuses(self, other: Signature) -> bool:
         """Whether to accept this is to accept the other. Sizes vary, so it takes twice the size to be worse."""
         is_larger = self.kind == other.kind and 0 < 2 * self.size <= other.size
         is_graver = GRAVEST_FIRST.index(other.invariant) < GRAVEST_FIRST.index(self.invariant)

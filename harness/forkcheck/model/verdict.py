@@ -58,7 +58,7 @@ class Verdict(Value, frozen=True):
     breach: Breach | None = None
 
     @classmethod
-    def of(cls, breach: Breach | None, exercised: dict[str, int]) -> "Verdict":
+    def of(cls, breach: Breach | None, exercised: dict[str, int]) -> Verdict:
         """A check that had no chance to fail is never a pass."""
         exercised = {what: count for what, count in exercised.items() if count}
         return cls("fail" if breach else "pass" if exercised else "not-applicable", exercised, breach)

@@ -21,7 +21,7 @@ def looks_like_ours(path: Path) -> bool:
         if path.suffix == ".toml":
             return not _SCENARIO_KEYS.isdisjoint(tomllib.loads(path.read_text("utf-8-sig")))
         written = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return False
     return isinstance(written, dict) and written.keys() >= {"pool", "invariant", "plan"}
 

@@ -88,7 +88,7 @@ class Leaks:
             return (yield)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         if not _is_wanted(item):
             return (yield)
         if obstacle := lineage.obstacle():
@@ -133,7 +133,7 @@ class Leaks:
         self._wider_values.pop(fixturedef, None)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         """Where no teardown can help, the leak is a failure of the test itself, and not an error after a pass."""
         yield
         function = getattr(item, "function", None)

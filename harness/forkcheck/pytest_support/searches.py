@@ -12,7 +12,6 @@ import pytest
 
 from forkcheck.config import project_settings
 from forkcheck.model.errors import HarnessError, UsageError
-from forkcheck.model.runner import T
 from forkcheck.model.settings import Settings
 from forkcheck.report import stored
 from forkcheck.report.text import printable
@@ -45,7 +44,7 @@ class Searches:
         self._folders: list[Path] = []
         self._errors: list[BaseException] = []
 
-    def perform(self, search: Callable[..., T], settings: dict[str, Any]) -> T:
+    def perform[T](self, search: Callable[..., T], settings: dict[str, Any]) -> T:
         """The command line wins over the test. A search with a folder of its own stays out of the session's report."""
         __tracebackhide__ = True
         if not settings.get("out"):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -17,7 +17,6 @@ from forkcheck.report.folder import Folder
 from forkcheck.report.shortfalls import gaps, standing_reasons
 from forkcheck.triage.grouping import grouped
 
-T = TypeVar("T")
 Verdict = Literal["pass", "fail", "inconclusive"]
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
@@ -115,7 +114,7 @@ def _accepted(entries: list[Accepted]) -> list[Accepted]:
     ]
 
 
-def _distinct(items: Iterable[T]) -> list[T]:
+def _distinct[T](items: Iterable[T]) -> list[T]:
     return list(dict.fromkeys(items))
 
 

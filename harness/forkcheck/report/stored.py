@@ -19,7 +19,7 @@ def member(folder: Path, name: str) -> Path:
     try:
         if path.is_file() and path.resolve().is_relative_to(folder.resolve()):
             return path
-    except (OSError, ValueError):
+    except OSError, ValueError:
         pass
     raise UsageError(f"{folder} holds no file {name}")
 

@@ -18,7 +18,7 @@ class Process:
     """`number` is None for a process that belongs to no run. One without a pidfd is a tracee."""
 
     pid: int
-    parent: "Process | None" = None
+    parent: Process | None = None
     pidfd: int | None = None
     number: int | None = None
     tids: set[int] = field(default_factory=set)
@@ -40,7 +40,7 @@ class Process:
                 linux.signal_process(self.pidfd, signal_number)
         except ChildProcessError:
             self.gone = True
-        except (ProcessLookupError, PermissionError):
+        except ProcessLookupError, PermissionError:
             # It has ended, or changed its user.
             pass
 

@@ -167,7 +167,7 @@ def test_map_goes_through_a_replaced_submit():
             return super().submit(*args, **kwargs)
 
     with Counting(1) as pool:
-        assert list(pool.map(pow, range(6), range(6), chunksize=2)) == list(map(pow, range(6), range(6)))
+        assert list(pool.map(pow, range(6), range(6), chunksize=2)) == list(map(pow, range(6), range(6), strict=False))
     assert pool.calls == 3
 
 

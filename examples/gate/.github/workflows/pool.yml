@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: pip install . "$FORKCHECK_SOURCE" pytest pytest-xdist
       - run: pytest -n auto --forkcheck-leaks --forkcheck-out report
       - if: ${{ !cancelled() && hashFiles('report/summary.md') }}
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: pip install . "$FORKCHECK_SOURCE"
       # The shards share a seed, which is new each night. The merged report gives the verdict.
       - run: forkcheck run --profile nightly --seed "$GITHUB_RUN_ID" --shard "$SHARD/3" --out shard
@@ -67,7 +67,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version: "3.15"
       - run: pip install "$FORKCHECK_SOURCE"
       - uses: actions/download-artifact@v4
         with:

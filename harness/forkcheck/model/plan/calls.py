@@ -32,7 +32,7 @@ class Call(Value, frozen=True, tag_field="call", tag=str.lower):
         """What it uses of a pool, under the names that scenarios and adapters give."""
         return {self.name}.intersection(get_args(Use))
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         """In the words of someone who uses a pool."""
         raise NotImplementedError
 
@@ -42,7 +42,7 @@ class Call(Value, frozen=True, tag_field="call", tag=str.lower):
 
 
 class Open(Call, frozen=True):
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         ways = {"quick": "returns at once", "slow": "is slow", "raises": "raises", "dies": "calls os._exit()"}
         settings = [f"{name}={value}" for name, value in plan.options.items()]
         settings += [f"an initializer that {ways[plan.initializer]}"] if plan.initializer != "none" else []
@@ -80,7 +80,7 @@ class Submit(Call, frozen=True):
         used |= {task.error: task.error != Task().error for task in self.tasks[: self.count]}
         return {name for name, present in used.items() if present} | self.kinds - CRASHES - {"stubborn"}
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         deeds = list(dict.fromkeys(task.describe() for task in self.tasks[: self.count]))
         which = " that" if self.count == 1 else ", each of which" if len(deeds) == 1 else ", which in turn:"
         manner = {
@@ -127,7 +127,7 @@ class Flow(Submit, frozen=True):
     items: Annotated[int, Meta(ge=1)] = 1
     sample: Annotated[int, Meta(ge=1)] | None = None
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         what = f"tasks, each of which {self.tasks[0].describe()}"
         if self.job:
             what = f"{self.job} over {self.inputs}, {counted(self.items, 'input')} to a task"
@@ -141,7 +141,7 @@ class Flow(Submit, frozen=True):
 class Resize(Call, frozen=True):
     workers: Workers
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return f"resize to {counted(self.workers, 'worker')}"
 
     def simplified(self, dice: Dice) -> Self:
@@ -153,7 +153,7 @@ class Reload(Call, frozen=True):
 
     times: Annotated[int, Meta(ge=1, le=100)] = 1
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return "reload" + (f" {self.times} times, 1 ms apart" if self.times > 1 else "")
 
     def simplified(self, dice: Dice) -> Self:
@@ -163,7 +163,7 @@ class Reload(Call, frozen=True):
 class Pause(Call, frozen=True):
     duration_ms: Duration
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return f"pause for {self.duration_ms} ms"
 
     def simplified(self, dice: Dice) -> Self:
@@ -180,7 +180,7 @@ class Cancel(Call, frozen=True):
     def features(self) -> set[str]:
         return {"stop" if self.running else "cancel"}
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         which = "the tasks" if self.stride == 1 else f"one task in {self.stride}"
         return f"{'stop' if self.running else 'cancel'} {which}, from the newest back"
 
@@ -197,7 +197,7 @@ class Collect(Call, frozen=True):
     def features(self) -> set[str]:
         return set() if self.how == "result" else {self.how}
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return {
             "result": "take the results",
             "result-timeout": "take the results, at first with a timeout",
@@ -209,14 +209,14 @@ class Collect(Call, frozen=True):
 class Settle(Call, frozen=True):
     """Make no call until the faults so far are over and the dead are reaped. Faults that are still armed lapse."""
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return "let the pool come to rest"
 
 
 class Meet(Call, frozen=True):
     """Collect, then submit N tasks that wait for each other."""
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         size = plan.size_at(position)
         return f"run {size} tasks that wait for each other" if size > 1 else "run 1 more task"
 
@@ -232,7 +232,7 @@ class Shutdown(Call, frozen=True):
     def features(self) -> set[str]:
         return set() if self.mode == "wait" else {f"shutdown-{self.mode}"}
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         return {
             "wait": "shut down and wait",
             "nowait": "shut down without waiting",
@@ -248,7 +248,7 @@ class Exit(Call, frozen=True):
     def features(self) -> set[str]:
         return set() if self.how == "return" else {self.how}
 
-    def describe(self, plan: "Plan", position: int) -> str:
+    def describe(self, plan: Plan, position: int) -> str:
         careless = "" if any(isinstance(step, Shutdown) for step in plan.steps) else " with no shutdown"
         return ("exit" if self.how == "return" else "exit by an exception") + careless
 

@@ -72,7 +72,7 @@ class Task(Value, frozen=True):
             parts.append(f"returns {size_text(self.result_bytes)}")
         return " and ".join(parts) or "returns at once"
 
-    def simplified(self, dice: Dice) -> "Task":
+    def simplified(self, dice: Dice) -> Task:
         kind: TaskKind = dice.keep_or(self.kind, "return")
         duration_ms = dice.at_most(self.duration_ms, MILLISECONDS)
         sizes = dice.at_most(self.argument_bytes, SIZES), dice.at_most(self.result_bytes, SIZES)

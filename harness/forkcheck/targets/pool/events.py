@@ -33,7 +33,7 @@ class DriverEvents:
             state.progressed()
             try:
                 self._take(line)
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 # SIGKILL can cut a write at a page boundary, and the next line then runs on from the stump.
                 continue
 

@@ -135,7 +135,7 @@ class Pool(Target):
         while unsent and not self._process.dead:
             try:
                 unsent = unsent[os.write(self._child.stdin.fileno(), unsent) :]
-            except (BlockingIOError, BrokenPipeError):
+            except BlockingIOError, BrokenPipeError:
                 self._tracer.poll(0.001)
 
     def _await_subject(self, answers: int) -> Subject:
