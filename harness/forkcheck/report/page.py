@@ -47,10 +47,15 @@ def render(summary: Summary, folder: Path) -> str:
     results = stored.results_in(folder, summary)
     scripts = "".join(map(_asset, ["drawing.js", "timeline.js", *(["chart.js"] if results else [])]))
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_shown
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shown,
     )
     environment.filters |= {"embedded": _embedded, "keys": _keys, "thousands": "{:,}".format}
-    return environment.from_string(_asset("page.html")).render(
+    return environment.get_template("page.html").render(
         summary=summary,
         results=results,
         runs=[
