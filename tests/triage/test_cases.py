@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import forkcheck
 from forkcheck.config import Campaign
@@ -16,6 +17,8 @@ from forkcheck.model.plan import Exit, Open, Plan, Submit, Task
 from forkcheck.model.scenario import Scenario
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.model.verdict import Breach, Result, Verdict
+from forkcheck.report.findings import finding_of_case
+from forkcheck.report.text import baseline_notes, title
 from forkcheck.supervisor.protocol import Order
 from forkcheck.triage.baseline import Baseline
 from forkcheck.triage.cases import Cases
@@ -91,6 +94,16 @@ def test_a_parked_failure_with_another_cause_gets_its_own_case():
     assert [(case.minimizer.shrunk, case.failure.plan.task_count) for case in cases] == [(True, 1)] * 2
 
 
+def test_a_finding_names_what_followed_from_any_of_its_runs():
+    [case] = triaged(lambda *_: True, (plan_of("raise"), False))
+    zombie = Verdict.of(Breach("zombie", "", 0, follows_hang=True), {})
+    result = replace(case.failure.result, verdicts=case.failure.result.verdicts | {"no-zombies": zombie})
+    cases = Cases(Baseline())
+    cases.open.append(case)
+    cases.admit(Failure(CAMPAIGN, case.failure.plan, "no-hang", result), 1, None, math.inf)
+    assert finding_of_case(case, CAMPAIGN.subject).also == ["no-zombies"]
+
+
 def test_runs_whose_fault_did_not_fire_are_no_replays():
     doubts = iter(["", "", "", *["fault did not fire", ""] * 99])
     plan = Plan(1, (Open(), Exit()))
@@ -127,9 +140,11 @@ def test_one_worker_too_many_does_not_excuse_many(project):
 
     [finding] = search(1).findings
     assert finding.breach.size == 1
-    project.write("pyproject.toml", f'baseline = "{forkcheck.accept("out").path}"\n', "a")
-    assert search(1).verdict == "pass"
-    assert [finding.invariant for finding in search(6).findings] == ["max-workers"]
+    project.write("pyproject.toml", f'baseline = "{forkcheck.accept("out", note="a spare").path}"\n', "a")
+    summary = search(1)
+    assert summary.verdict == "pass"
+    assert list(baseline_notes(summary).values()) == [f"{title(finding)}; note: a spare"]
+    assert [(each.invariant, each.breach.permit) for each in search(6).findings] == [("max-workers", "")]
     forkcheck.accept("out")
     assert search(6).verdict == "pass"
 

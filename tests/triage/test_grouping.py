@@ -85,6 +85,22 @@ def test_a_cause_is_accepted_and_not_a_worse_case_of_it(other, is_excused):
     assert accepted.excuses(replace(accepted, **other)) == is_excused
 
 
+@pytest.mark.parametrize(
+    ("seen", "later", "is_excused"),
+    [
+        ([(1, 8)], (8, 8), False),
+        ([(1, 1), (1, 8)], (2, 8), False),
+        ([(1, 1), (1, 8)], (1, 2), True),
+        ([(1, 1), (2, 2)], (8, 8), True),
+        ([(1, 1), (2, 2)], (16, 8), False),
+    ],
+)
+def test_an_accepted_excess_grows_only_with_pools_larger_than_were_seen(seen, later, is_excused):
+    """Each pair is so many too many, in a pool of so many."""
+    *seen, later = (replace(FORK, size=size, workers=workers) for size, workers in (*seen, later))
+    assert seen[0].as_large_as(seen).excuses(later) == is_excused
+
+
 def test_causes_that_take_one_path_are_one():
     assert needs_of(["failed-fork", "imap", "size=1"]) == needs_of(["failed-pipe", "map", "size=2"])
     assert needs_of(["method=fork"]) != needs_of(["method=spawn"])

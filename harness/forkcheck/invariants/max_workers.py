@@ -52,17 +52,20 @@ def _too_many(facts: Facts, workers: list[Node], at: int, size: int) -> Breach:
         f"{len(alive)} workers are alive at {moment(at)}, in a pool of {size}.",
         at,
         tuple(details),
-        permit="" if earlier or facts.failed_calls else _permit(facts, alive, len(alive) - size),
+        permit="" if earlier or facts.failed_calls else _permit(facts, alive, size),
         size=len(alive) - size,
         process=alive[-1].number,
     )
 
 
-def _permit(facts: Facts, alive: list[Node], extra: int) -> str:
-    """The first children are taken for helpers if they leave the tasks to the others, or else outlast them."""
-    helpers = facts.contract.helpers
+def _permit(facts: Facts, alive: list[Node], size: int) -> str:
+    """The first children are taken for helpers if they leave the tasks to the others, or else outlast them.
+
+    An overlap is of old workers with their successors, so it cannot be larger than the pool.
+    """
+    helpers, extra = facts.contract.helpers, len(alive) - size
     children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
     first = [node for node in children[helpers : helpers + extra] if node in alive and not node.ran_task]
     last_to_die = sorted(alive, key=lambda node: (node.died or math.inf, node in first))[-extra:]
     are_helpers = len(first) == extra and (len(facts.history.started) or all(node in first for node in last_to_die))
-    return f"helpers = {helpers + extra}" if are_helpers else f"overlap = {extra}"
+    return f"helpers = {helpers + extra}" if are_helpers else f"overlap = {extra}" if extra <= size else ""

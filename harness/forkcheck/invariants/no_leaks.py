@@ -3,10 +3,11 @@
 Early lives may fill caches and start trackers, so only growth with every life counts.
 """
 
+from collections import Counter
 from itertools import pairwise
 
 from forkcheck.invariants.evidence import thread_lines
-from forkcheck.invariants.facts import Facts
+from forkcheck.invariants.facts import Facts, listing
 from forkcheck.model.history import OWNER, Census
 from forkcheck.model.plan import FEWEST_LIVES
 from forkcheck.model.verdict import Breach, Verdict
@@ -20,7 +21,9 @@ def check(facts: Facts) -> Verdict:
     growing = {what: counts for what, counts in series.items() if all(old < new for old, new in pairwise(counts))}
     breach = None
     if growing:
-        lines = (f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items())
+        lines = [f"{what} after each life: {', '.join(map(str, counts))}" for what, counts in growing.items()]
+        if left := Counter(censuses[-1].descriptors) - Counter(censuses[-2].descriptors):
+            lines.append(f"the last life left open: {listing([f'{kind} ({count})' for kind, count in left.items()])}")
         threads = [stack for stack in censuses[-1].stacks if stack.process == OWNER and stack.thread]
         breach = Breach(
             f"leak of {' and '.join(growing)}",

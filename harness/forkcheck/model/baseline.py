@@ -14,6 +14,7 @@ class Entry(Data, kw_only=True):
     """One finding. `note` is the user's own, and the other keys are those of a finding and of its replay file."""
 
     id: str
+    title: str = ""
     note: str = ""
     pool: str
     seen_on: str = ""

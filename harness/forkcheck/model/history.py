@@ -216,6 +216,8 @@ class Census(Record):
 
     counts: dict[str, int]
     stacks: list[Stack] = []
+    descriptors: dict[str, int] = {}
+    """How many there are of each kind."""
 
 
 class Gauge(Record):

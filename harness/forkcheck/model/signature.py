@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
 from msgspec.structs import replace
 
 from forkcheck.model.codec import Value
@@ -36,7 +37,7 @@ class Signature(Value, frozen=True):
 
     `needs` is what the plan holds that may be the cause. `place` is the pool's function in which an aimed kill landed
     or, if it is `raised`, in which an exception arose. For a proved hang, `site` is where the owner's threads are stuck
-    and `place` where the workers are. `size` is how many too many there are, for each worker.
+    and `place` where the workers are. `size` is how many too many there are, and `workers` the size of the pool.
     """
 
     invariant: Invariant
@@ -46,6 +47,16 @@ class Signature(Value, frozen=True):
     place: str = ""
     raised: bool = False
     size: int = 0
+    workers: Annotated[int, Meta(ge=1)] = 1
+
+    def as_large_as(self, others: Iterable[Signature]) -> Signature:
+        """With the worst size among them, and the largest pool."""
+        sizes, pools = zip(*((each.size, each.workers) for each in others), strict=True)
+        return replace(self, size=max(sizes), workers=max(pools))
+
+    def worse_from(self, workers: int) -> int:
+        """Sizes vary, so it takes twice the size to be worse. In a larger pool than was seen, it may grow in step."""
+        return 2 * self.size * max(workers, self.workers) // self.workers
 
     def explains(self, other: Signature) -> bool:
         """Whether the other failure has this symptom and place, and all that this one needs."""
@@ -63,8 +74,8 @@ class Signature(Value, frozen=True):
         return self.explains(alike) or (is_there and self.raised and other.raised)
 
     def excuses(self, other: Signature) -> bool:
-        """Whether to accept this is to accept the other. Sizes vary, so it takes twice the size to be worse."""
-        is_larger = self.kind == other.kind and 0 < 2 * self.size <= other.size
+        """Whether to accept this is to accept the other."""
+        is_larger = self.kind == other.kind and 0 < self.worse_from(other.workers) <= other.size
         is_graver = GRAVEST_FIRST.index(other.invariant) < GRAVEST_FIRST.index(self.invariant)
         return self.has_cause_of(other) and not is_larger and not is_graver
 
@@ -89,5 +100,5 @@ def least(signatures: Iterable[Signature]) -> list[Signature]:
         if at is None:
             kept.append(each)
         else:
-            kept[at] = replace(kept[at], size=max(kept[at].size, each.size))
+            kept[at] = kept[at].as_large_as([kept[at], each])
     return kept

@@ -91,6 +91,7 @@ class Accepted(Data, kw_only=True):
     pool: str
     invariant: Invariant
     text: str
+    note: str = ""
     runs: int = 0
     state: Literal["present", "untried", "fixed"] = "untried"
 

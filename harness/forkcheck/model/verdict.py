@@ -94,3 +94,7 @@ class Result(Data):
     def findings(self) -> list[Invariant]:
         """The broken invariants that are not mere symptoms of a hang."""
         return [name for name, breach in self.breaches.items() if not breach.follows_hang]
+
+    def symptoms_of(self, invariant: Invariant) -> list[Invariant]:
+        """The other invariants that are broken only as a result of this one."""
+        return [name for name, breach in self.breaches.items() if breach.follows_hang and invariant == "no-hang"]

@@ -20,7 +20,7 @@ def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
         title=title_of(plan, invariant, breach),
         trigger=trigger_of(plan),
         invariant=invariant,
-        also=[name for name in result.breaches if name not in result.findings and invariant == "no-hang"],
+        also=result.symptoms_of(invariant),
         breach=replace(breach, permit=""),
         where=breach.where,
         causes=sorted(features.causes(plan) - features.AIDS),
@@ -36,15 +36,17 @@ def finding_of_case(case: Case, subject: Subject) -> Finding:
     worst = max(each.size for each in seen)
     # A line that permits this much is no cure for a failure that grows with the plan.
     permit = case.minimizer.permit if worst == failure.signature.size else ""
+    own = finding_of(failure.plan, failure.invariant, failure.result)
     return replace(
-        finding_of(failure.plan, failure.invariant, failure.result),
+        own,
+        also=list(dict.fromkeys([*own.also, *(name for sighting in case.sightings for name in sighting.also)])),
         breach=replace(failure.breach, permit=permit),
         subject="" if title == subject.title else title,
         scenario=failure.campaign.scenario.name,
         runs=len(case.sightings),
         replays=case.minimizer.replays,
         shrunk=case.minimizer.shrunk,
-        signatures=least(replace(each, size=worst) for each in (case.signatures if case.minimizer.shrunk else seen)),
+        signatures=least(each.as_large_as(seen) for each in (case.signatures if case.minimizer.shrunk else seen)),
         sites=sorted({failure.breach.site, *filter(None, (each.site for each in seen))}),
         triggers=sorted(map(list, {each.needs for each in least(seen)})),
     )

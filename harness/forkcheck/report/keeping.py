@@ -16,6 +16,7 @@ from forkcheck.model.paths import nearby, portable, project_root
 from forkcheck.model.signature import least
 from forkcheck.model.summary import Finding, Replay
 from forkcheck.report import stored
+from forkcheck.report.text import title
 
 _REGRESSIONS = "tests/regressions"
 _REGRESSION_SUFFIX = ".forkcheck.json"
@@ -88,7 +89,8 @@ def _entry(folder: Path, finding: Finding, subject: Subject) -> Entry:
     if plan.program:
         plan = replace(plan, program=replace(plan.program, folder=nearby(Path(plan.program.folder), project_root())))
     return Entry(
-        id=f"{finding.invariant}-{_digest(name, replace(finding.known_by[0], size=0))}",
+        id=f"{finding.invariant}-{_digest(name, replace(finding.known_by[0], size=0, workers=1))}",
+        title=title(finding),
         pool=pool,
         seen_on=saved.seen_on or subject.edition,
         invariant=finding.invariant,

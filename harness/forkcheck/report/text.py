@@ -134,7 +134,9 @@ def baseline_notes(summary: Summary) -> dict[str, str]:
     notes = {}
     for entry in summary.accepted:
         seen = f"seen in {counted(entry.runs, 'run')}" if entry.runs else _UNSEEN[entry.state]
-        notes[f"{'FIXED' if entry.state == 'fixed' else 'accepted'} {entry.id}, {seen}"] = entry.text
+        notes[f"{'FIXED' if entry.state == 'fixed' else 'accepted'} {entry.id}, {seen}"] = (
+            f"{entry.text}; note: {entry.note}" if entry.note else entry.text
+        )
     if any(entry.state == "fixed" for entry in summary.accepted):
         notes["to keep it fixed"] = "run forkcheck accept on this report, which takes it out of the baseline"
     return notes

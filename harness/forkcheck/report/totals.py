@@ -71,8 +71,8 @@ class Totals:
 
     def _take_back(self, cases: Cases) -> None:
         """The failures that the baseline accepts, and those that only haste has seen."""
-        standing = {(run, signature.invariant) for case in cases.confirmed() for run, signature in case.sightings}
-        accepted = {(run, signature.invariant) for run, signature in cases.accepted}
+        standing = {(run, signature.invariant) for case in cases.confirmed() for run, signature, _ in case.sightings}
+        accepted = {(run, signature.invariant) for run, signature, _ in cases.accepted}
         self.summary.failed_runs = len({run for run, _ in standing})
         if len(cases.open) > len(cases.confirmed()):
             _count(self.summary.doubts, ["stalled"])

@@ -1,5 +1,7 @@
 """Counts what the owner holds between the lives of a pool."""
 
+import re
+from collections import Counter
 from contextlib import suppress
 
 import psutil
@@ -20,3 +22,9 @@ def take_census(state: RunState) -> dict[str, int]:
             "files in /dev/shm": len(state.segments.existing()),
         }
     return {}
+
+
+def descriptors_by_kind(state: RunState) -> dict[str, int]:
+    """Such as `pipe`, `socket`, `eventfd` or a file's path."""
+    targets = procfs.descriptors_of(state.tree.nodes[OWNER].pid).values()
+    return dict(Counter(re.sub(r":\[\d+\]$|^anon_inode:\[?|\]$", "", target) for target in targets))

@@ -4,7 +4,7 @@ from typing import Literal
 
 from forkcheck.faults.stillbirth import QUIET_NS
 from forkcheck.model.history import Census, Meeting, Parted, Refused, Waiting
-from forkcheck.supervisor.census import take_census
+from forkcheck.supervisor.census import descriptors_by_kind, take_census
 from forkcheck.supervisor.fault_injector import FaultInjector
 from forkcheck.supervisor.points import Recorder
 from forkcheck.supervisor.run_state import RunState
@@ -82,7 +82,8 @@ class Calm:
             if grew and not frozen and state.fair_seconds - self._since < state.contract.zombie_grace:
                 return
             self._counted = counts
-            state.record(Census(state.now, counts, [] if state.usual_lines is None else take_stacks(state)))
+            stacks = [] if state.usual_lines is None else take_stacks(state)
+            state.record(Census(state.now, counts, stacks, descriptors_by_kind(state)))
         elif state.plan.lives > 1:
             state.note_segments()
         self._injector.lapse()

@@ -36,7 +36,9 @@ class _Known:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.signatures = entry.known_by
-        self.report = Accepted(id=entry.id, pool=entry.pool, invariant=entry.invariant, text=entry.text)
+        self.report = Accepted(
+            id=entry.id, pool=entry.pool, invariant=entry.invariant, text=entry.title or entry.text, note=entry.note
+        )
 
     def covers(self, failure: Failure) -> bool:
         return any(each.excuses(failure.signature) for each in self.signatures)
@@ -61,7 +63,7 @@ class _Known:
             return
         # Another interpreter or version may have other names for the same place. An earlier release stored none.
         if campaign.subject.edition != entry.seen_on or (not entry.signatures and failure.breach.site in entry.sites):
-            self.signatures.append(replace(failure.signature, size=max(each.size for each in self.signatures)))
+            self.signatures.append(failure.signature.as_large_as(self.signatures))
         if not self.covers(failure):
             return
         self.report.state = "present"
@@ -129,13 +131,14 @@ class Baseline:
     def least_worse(self, failure: Failure) -> int:
         """If only its size keeps it from being accepted, the size from which that is so."""
         ours = (each for known in self._known for each in known.signatures if each.explains(failure.signature))
-        return min(max((2 * each.size for each in ours), default=0), failure.signature.size)
+        worse = max((each.worse_from(failure.plan.workers) for each in ours), default=0)
+        return min(worse, failure.signature.size)
 
     def accepts(self, failure: Failure, run: Run | None, deadline: float, also: Sequence[Signature] = ()) -> bool:
         """If so, it is counted under its entry, which from now on is `also` known by these signatures."""
         for known in self._known:
             if known.covers(failure) and not (run and known.needs_more(failure, run, deadline)):
-                known.signatures += [replace(each, size=max(one.size for one in known.signatures)) for each in also]
+                known.signatures += [each.as_large_as(known.signatures) for each in also]
                 known.report.runs += 1
                 known.report.state = "present"
                 return True

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from forkcheck.model import features
 from forkcheck.model.plan import Plan
 from forkcheck.model.signature import ANYWHERE, Signature, needs_of
+from forkcheck.model.verdict import Invariant
 from forkcheck.triage.baseline import Baseline
 from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.minimize import Minimizer
@@ -22,6 +23,7 @@ class Sighting(NamedTuple):
 
     run: int
     signature: Signature
+    also: list[Invariant]
 
 
 Parked = tuple[Failure, int]
@@ -87,7 +89,7 @@ class Cases:
 
     def admit(self, failure: Failure, number: int, run: Run | None, deadline: float) -> bool:
         """Returns whether it opens a case."""
-        sighting = Sighting(number, failure.signature)
+        sighting = Sighting(number, failure.signature, failure.result.symptoms_of(failure.invariant))
         if not self._case_of(failure, settled=True) and self._baseline.accepts(failure, run, deadline):
             self.accepted.append(sighting)
             return False

@@ -1,6 +1,5 @@
 """The signature of a failure, as a pure function of its history."""
 
-import math
 from collections.abc import Sequence
 
 from forkcheck.invariants.evidence import tracebacks
@@ -40,8 +39,8 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
         site, place = _owners_site(stall, site), _workers_place(history, stall)
     elif stall:
         place = _stuck_call(history, stall) or place
-    size = math.ceil(breach.size / plan.workers)
-    return Signature(invariant, breach.kind, site, needs_of(causes), place, raised=bool(errors), size=size)
+    workers = plan.workers if breach.size else 1
+    return Signature(invariant, breach.kind, site, needs_of(causes), place, bool(errors), breach.size, workers)
 
 
 def _owners_site(stall: Stall, site: str) -> str:

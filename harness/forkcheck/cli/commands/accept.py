@@ -26,7 +26,7 @@ def command(
     is_in_use = Path(project_settings().baseline or "").resolve() == path.resolve()
     for verb, entries in (("accepted", added), ("removed as fixed", removed)):
         for entry in entries:
-            say(f"{verb} {entry.id} of {entry.pool}: {entry.text}")
+            say(f"{verb} {entry.id} of {entry.pool}: {entry.title or entry.text}")
             say(f"  needs: {', '.join(entry.causes) or 'nothing but tasks'}")
     say(f"{path}: {len(added)} added, {len(removed)} removed")
     if not is_in_use:
