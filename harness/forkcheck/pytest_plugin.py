@@ -60,10 +60,6 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return SearchFile.from_parent(parent, path=file_path) if is_named_so or looks_like_ours(file_path) else None
 
 
-if not hasattr(pytest, "version_tuple"):
-    del pytest_collect_file  # Before pytest 7 it has other arguments, and would stop every run.
-
-
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if SCENARIO_ARGUMENT in metafunc.fixturenames:
         from forkcheck.pytest_support.files import parametrize

@@ -15,7 +15,7 @@ import pytest
 from forkcheck.cpython.threads import threads_of
 from forkcheck.kernel import waits
 
-NAMES = [f"python3.{minor}{build}" for minor in range(9, 15) for build in ("", "t")]
+NAMES = [f"python3.{minor}{build}" for minor in range(9, 16) for build in ("", "t")]
 PYTHONS = [
     sys.executable,
     *filter(None, map(shutil.which, NAMES)),
@@ -59,7 +59,14 @@ Feeder().start()
 threading.Thread(target=wait, name="plain").start()
 vars(changed := threading.Thread(target=wait, name="with a dict"))[str(os.getpid())] = 1
 changed.start()
-wait()
+
+class Made:
+    def __init__(self, is_last):
+        if is_last:
+            wait()
+
+for turn in range(2000):
+    Made(turn == 1999)
 """
 
 

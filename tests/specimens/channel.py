@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import socket
 import struct
 from contextlib import suppress
@@ -52,3 +53,8 @@ class Channel:
         with suppress(OSError):
             self.end.shutdown(socket.SHUT_RDWR)
         self.end.close()
+
+
+def pidfd_of(pid: int) -> int:
+    """Some builds of Python lack `os.pidfd_open`."""
+    return int(ctypes.CDLL(None).syscall(434, pid, 0))

@@ -10,7 +10,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
-from channel import HEADER, Channel
+from channel import HEADER, Channel, pidfd_of
 from jobs import Job
 from resident import Replenishing, Resident, Worker
 
@@ -68,7 +68,7 @@ class HoldsBothEnds(Resident):
 
     def fork(self, channel: Channel) -> int:
         pid = super().fork(channel)
-        self.kept[pid] = channel.end.dup(), os.pidfd_open(pid)
+        self.kept[pid] = channel.end.dup(), pidfd_of(pid)
         return pid
 
     def wait_for(self, sources: list[Any]) -> list[Any]:

@@ -7,7 +7,7 @@ import mmap
 import os
 import threading
 
-from channel import Channel
+from channel import Channel, pidfd_of
 from resident import Resident, Worker
 
 
@@ -30,7 +30,7 @@ class LeaksOnCrash(Resident):
 
     def spawn(self) -> Worker:
         worker = super().spawn()
-        self.sentinels[worker] = os.pidfd_open(worker.pid)
+        self.sentinels[worker] = pidfd_of(worker.pid)
         return worker
 
     def dismiss(self, worker: Worker) -> None:

@@ -14,6 +14,8 @@ _MOST_THREADS, _MOST_FRAMES = 1024, 200
 _NEXT_THREAD = 8
 _SHIM = 3
 """Owners of a frame from here on are the interpreter and C."""
+_INIT_SHIM = "__init__"
+"""The file of the frame that 3.13 and later put beneath a constructor that is called often."""
 _COPY_INDEX, _COPIES = 72, 224
 """Each thread of the free-threaded 3.14 runs a copy of the bytecode."""
 
@@ -50,7 +52,7 @@ class Threads:
         """Innermost first, and as far as it can be read."""
         frames: list[Frame] = []
         with suppress(*UNREADABLE):
-            frames.extend(map(self._describe, self._frames(tid)))
+            frames.extend(each for each in map(self._describe, self._frames(tid)) if each.file != _INIT_SHIM)
         return frames
 
     def name(self, tid: int, method: str = "_bootstrap_inner") -> str:

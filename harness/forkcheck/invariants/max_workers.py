@@ -5,7 +5,7 @@ from bisect import bisect_right
 
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.model.crowds import changes
-from forkcheck.model.history import OWNER, Called, Cut
+from forkcheck.model.history import Called, Cut
 from forkcheck.model.node import Node
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -64,8 +64,9 @@ def _permit(facts: Facts, alive: list[Node], size: int) -> str:
     An overlap is of old workers with their successors, so it cannot be larger than the pool.
     """
     helpers, extra = facts.contract.helpers, len(alive) - size
-    children = [node for node in facts.tree.nodes.values() if node.parent and node.parent.number == OWNER]
-    first = [node for node in children[helpers : helpers + extra] if node in alive and not node.ran_task]
+    first = [
+        node for node in facts.tree.first_children()[helpers : helpers + extra] if node in alive and not node.ran_task
+    ]
     last_to_die = sorted(alive, key=lambda node: (node.died or math.inf, node in first))[-extra:]
     are_helpers = len(first) == extra and (len(facts.history.started) or all(node in first for node in last_to_die))
     return f"helpers = {helpers + extra}" if are_helpers else f"overlap = {extra}" if extra <= size else ""

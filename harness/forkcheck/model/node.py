@@ -10,6 +10,7 @@ from forkcheck.model.units import signal_name
 
 _PYTHON = re.compile(r"(^|/)(python|pypy)[^/ ]*( |$)")
 _FORK_SERVER = re.compile(r"from multiprocessing\.forkserver import main")
+_TRACKER = re.compile(r"from \S*(resource|semaphore)_tracker import main")
 
 
 @dataclass(eq=False)
@@ -64,6 +65,20 @@ class Node:
     def is_fork_server(self) -> bool:
         """It forks on its parent's behalf."""
         return bool(_FORK_SERVER.search(self.command))
+
+    @property
+    def is_pythons_helper(self) -> bool:
+        return self.is_fork_server or bool(_TRACKER.search(self.command))
+
+    @property
+    def starts_afresh(self) -> bool:
+        """Whether multiprocessing has started it by spawn or by its fork server."""
+        return "from multiprocessing.spawn import" in self.command or bool(self.parent and self.parent.is_fork_server)
+
+    @property
+    def is_owners_child(self) -> bool:
+        """Or the child of a fork server, which forks for the owner."""
+        return self.parent is not None and (self.parent.number == OWNER or self.parent.is_fork_server)
 
     @property
     def ancestors(self) -> Iterator[Node]:

@@ -20,8 +20,6 @@ from forkcheck.model.history import (
 )
 from forkcheck.model.node import Node
 
-_TRACKER = re.compile(r"from \S*(resource|semaphore)_tracker import main")
-
 RoleRule = Callable[["Tree", Node], Role]
 
 
@@ -35,7 +33,7 @@ class Tree:
         """Grows with all that could change a role."""
         self._rule = rule
         self._helpers_due = history.contract.helpers
-        self._helper_commands = [_TRACKER, *map(re.compile, history.contract.helper_commands)]
+        self._helper_commands = list(map(re.compile, history.contract.helper_commands))
 
     @classmethod
     def of(cls, history: History, rule: RoleRule | None = None) -> Self:
@@ -61,8 +59,11 @@ class Tree:
                 node = self.nodes[event.process]
                 node.commands.append(event.command)
                 node.titles.clear()
-                is_helper = node.is_fork_server or any(each.search(node.command) for each in self._helper_commands)
-                node.declared_helper |= is_helper
+                # Python's own helpers use up none of those that the contract counts.
+                self._helpers_due += node.is_pythons_helper and node.declared_helper and node.is_owners_child
+                node.declared_helper |= node.is_pythons_helper or any(
+                    each.search(node.command) for each in self._helper_commands
+                )
             case Backgrounded():
                 self.nodes[event.process].in_background = True
             case Named() if event.process in self.nodes:
@@ -81,7 +82,7 @@ class Tree:
         if parent:
             parent.children.append(node)
             node.inherited_command = parent.command_line
-            if parent.number == OWNER or parent.is_fork_server:
+            if node.is_owners_child:
                 node.declared_helper = self._helpers_due > 0
                 self._helpers_due -= node.declared_helper
 
@@ -90,6 +91,10 @@ class Tree:
 
     def with_role(self, role: Role) -> list[Node]:
         return [node for node in self.nodes.values() if node.role == role]
+
+    def first_children(self) -> list[Node]:
+        """Those among which the contract's `helpers` are counted."""
+        return [node for node in self.nodes.values() if node.is_owners_child and not node.is_pythons_helper]
 
     def holder(self, process: int) -> Node | None:
         """The process in whose hands a task is, given the one that reported its start.

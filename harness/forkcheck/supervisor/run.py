@@ -130,7 +130,9 @@ class Run:
             return
         state.last_birth = state.now
         parent_number = NOBODY if parent is None or parent.number is None else parent.number
-        frames = frames_of_fork(parent) if parent and number and state.usual_lines is not None else []
+        frames = []
+        if parent and parent_number != NOBODY and state.usual_lines is not None:
+            frames = frames_of_fork(parent, is_fork_server=state.tree.nodes[parent_number].is_fork_server)
         state.record(events.Born(state.now, number, parent_number, process.pid, frames))
         self._injector.born(number, process)
         if len(state.present) > self._most_processes:

@@ -11,6 +11,7 @@ from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Process
 from forkcheck.supervisor.wait_reasons import WaitReasons
 
+_ASKS_SERVER = "multiprocessing/popen_forkserver.py"
 _MOST_READ = 16
 """Processes. The later ones are as a rule more of the same workers."""
 
@@ -20,8 +21,11 @@ def frames_of(tid: int) -> list[Frame]:
         return python.stack(tid) if python else []
 
 
-def frames_of_fork(parent: Process) -> list[Frame]:
-    """Its thread stays in the call until the tracer has seen the child."""
+def frames_of_fork(parent: Process, *, is_fork_server: bool) -> list[Frame]:
+    """Its thread stays in the call until the tracer has seen the child, and so does the one that asked a server."""
+    if is_fork_server and parent.parent:
+        stacks = map(frames_of, parent.parent.tids)
+        return next((stack for stack in stacks if any(each.path == _ASKS_SERVER for each in stack)), [])
     calls = {tid: syscalls.FAMILIES.get(waits.wait_of(tid).call) for tid in parent.tids}
     return next((frames_of(tid) for tid, family in calls.items() if family == "fork"), [])
 

@@ -8,7 +8,8 @@ from forkcheck.invariants import judge
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import Role
-from forkcheck.model.history import OWNER, Born, History
+from forkcheck.model.history import History
+from forkcheck.model.tree import Tree
 from forkcheck.model.verdict import Breach
 
 
@@ -19,7 +20,7 @@ def permit_for(history: History, breach: Breach) -> str:
 
 
 def _reread(history: History, contract: Contract) -> History:
-    first = [event.process for event in history.all(Born) if event.parent == OWNER][: contract.helpers]
+    first = [node.number for node in Tree.of(history).first_children()][: contract.helpers]
     helpers: dict[int, Role] = dict.fromkeys(first[history.contract.helpers :], "helper")
     return replace(history, contract=contract, roles=history.roles | helpers)
 

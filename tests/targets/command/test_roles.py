@@ -92,10 +92,20 @@ os.wait(), os.wait()
     assert [python(code, max_workers=limit).verdict for limit in (2, 4)] == ["inconclusive", "pass"]
 
 
+@pytest.mark.parametrize("method", ["fork", "forkserver"])
 @pytest.mark.parametrize(("count", "verdict"), [(2, "pass"), (3, "fail")])
-def test_a_manager_is_no_worker(python, count, verdict):
-    code = f"import multiprocessing\nwith multiprocessing.Manager(), multiprocessing.Pool({count}) as pool:\n"
-    assert python(f"{code}    pool.map(time.sleep, [0.05] * 4)", max_workers=2).verdict == verdict
+def test_a_manager_is_no_worker_however_slowly_it_starts(python, method, count, verdict):
+    code = f"""
+import multiprocessing
+if __name__ == "__main__":
+    multiprocessing.set_start_method("{method}")
+    multiprocessing.set_forkserver_preload([])
+    with multiprocessing.Pool({count}) as pool, multiprocessing.Manager():
+        pool.map(time.sleep, [0.1] * 4)
+else:
+    time.sleep(0.5)
+"""
+    assert python(code, max_workers=2).verdict == verdict
 
 
 def test_processes_that_are_killed_before_the_work_begins_may_be_probes(python):

@@ -15,6 +15,7 @@ from forkcheck.targets.command.kinship import is_from_shell
 _INTERVAL_NS, _INTERVAL_NS_EACH = 20_000_000, 2_000_000
 _MOST_TITLES = 4
 _MANAGER = re.compile(r"multiprocessing/managers\.py:\d+ in (\w+\.)?_run_server")
+_STARTED = re.compile(r"multiprocessing/process\.py:\d+ in (\w+\.)?_bootstrap")
 _MOST_ASKS = 10
 _INTERRUPT = procfs.bit(signal.SIGINT)
 
@@ -47,8 +48,12 @@ class Looks:
                 state.record(Executed(state.now, node.number, title, is_title=True), is_progress=False)
         if not node.in_background and is_from_shell(node) and _heads_a_job(node):
             state.record(Backgrounded(state.now, node.number), is_progress=False)
-        if self._may_be_manager(node) and any(map(_MANAGER.search, frames_of(node.pid))):
-            state.record(Named(state.now, node.number, "manager"), is_progress=False)
+        if self._may_be_manager(node):
+            frames = frames_of(node.pid)
+            if any(map(_MANAGER.search, frames)):
+                state.record(Named(state.now, node.number, "manager"), is_progress=False)
+            # One that is not forked from the program first imports it, for however long that takes.
+            self._asked[node] += not node.starts_afresh or any(map(_STARTED.search, frames))
 
     def _may_be_manager(self, node: Node) -> bool:
         """To read frames takes time, so only a few processes are asked, and only if there may be too many."""
@@ -56,8 +61,8 @@ class Looks:
         is_crowded = state.history.bounded and len(state.present) - 1 > state.plan.workers
         if not (is_crowded and node.parent and node.runs_python) or node.named_role or node.ran_task:
             return False
-        self._asked[node] += 1
-        return self._asked[node] <= _MOST_ASKS and len(self._asked) <= state.plan.workers + _MOST_ASKS
+        has_room = node in self._asked or len(self._asked) < state.plan.workers + _MOST_ASKS
+        return has_room and self._asked[node] < _MOST_ASKS
 
 
 def _heads_a_job(node: Node) -> bool:
