@@ -1,8 +1,10 @@
 """forkcheck's own speed, each figure beside its baseline in the same run."""
 
 import argparse
+import json
 import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -33,8 +35,22 @@ SMALL_RUN = (
 )
 
 
+SMALL_SCENARIO = """
+workers = 2
+
+[load]
+batches = 1
+tasks = 4
+kinds = ["return"]
+payload = "0B"
+gap = "0ms"
+pause = "0ms"
+"""
+SEARCHES = {"small runs": (["small.toml"], 5), "the default search": ([], 12)}
+
+
 def plan_of(batch, workers=2):
-    return Plan(workers, (Open(), batch, Collect(), Shutdown(), Exit()))
+    return Plan(workers, (Open(), batch, Collect(), Shutdown(), Exit()), quick_exit=True)
 
 
 PLANS = {
@@ -81,7 +97,7 @@ def untraced(pool, plan, times):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as journal, open(answers) as answer:
         journal.write(UNTRACED)
         journal.flush()
-        job = {"plan": plan, "marks": [], "pool": pool, "interruptible": False}
+        job = {"plan": plan, "marks": [], "pool": pool, "interruptible": False, "records_lines": False}
         line = codec.encode(job | {"events": journal.name, "output": os.devnull}) + b"\n"
         with subprocess.Popen([sys.executable, "-c", boot], stdin=subprocess.PIPE, pass_fds=[writing_end]) as template:
             os.close(writing_end)
@@ -165,6 +181,32 @@ def main():
         print(f"| {' | '.join(row)} |")
 
 
+def rate_of_search(python, folder, pool, scenarios, seconds, seed):
+    # An install that is never compiled would spend its runs on that.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    with tempfile.TemporaryDirectory() as out:
+        options = ["--pool", pool, "--time", f"{seconds}s", "--seed", str(seed), "--out", out]
+        command = [python, "-m", "forkcheck", "run", *scenarios, *options]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
+        if not (summary := Path(out, "summary.json")).exists():
+            sys.exit(f"{python} made no report:\n{done.stderr}")
+        figures = json.loads(summary.read_text())
+    return figures["runs"] / figures["seconds"]
+
+
+def compare(other, pools):
+    """Through the command line, which is all that two releases have in common."""
+    print("| checked runs a second | this install | the other | ratio |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "small.toml").write_text(SMALL_SCENARIO)
+        for pool in pools:
+            for name, search in SEARCHES.items():
+                turns = [(sys.executable, 1), (other, 1), (other, 2), (sys.executable, 2)]
+                rates = [rate_of_search(python, folder, pool, *search, seed) for python, seed in turns]
+                ours, theirs = (rates[0] + rates[3]) / 2, (rates[1] + rates[2]) / 2
+                print(f"| {name}, {pool} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x |", flush=True)
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["write", path, tasks]:
@@ -172,5 +214,11 @@ if __name__ == "__main__":
         case ["check", path]:
             check_history(path)
         case _:
-            argparse.ArgumentParser(description=__doc__).parse_args()
-            main()
+            parser = argparse.ArgumentParser(description=__doc__)
+            parser.add_argument("--against", metavar="PYTHON", help="compare with the forkcheck that this one has")
+            parser.add_argument("--pool", action="append", help="the pools to compare on")
+            given = parser.parse_args()
+            if given.against:
+                compare(os.path.abspath(shutil.which(given.against) or given.against), given.pool or POOLS)
+            else:
+                main()

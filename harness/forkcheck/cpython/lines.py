@@ -1,5 +1,6 @@
 """The line of an instruction, by the three formats of a code object's table of lines."""
 
+import functools
 import re
 import struct
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ _ENTRY = re.compile(rb"[\x80-\xff][\x00-\x7f]*")
 _NO_LINE = -128
 
 
+@functools.lru_cache(4096)
 def line_of(offset: int, first_line: int, table: bytes, minor: int) -> int:
     """`offset` is in bytes from the start of the bytecode."""
     line, end = first_line, 0

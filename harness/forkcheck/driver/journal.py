@@ -3,6 +3,7 @@
 Each event is one appended line, so it needs no lock and survives SIGKILL:
 
     KIND TASK VALUE NANOSECONDS     produced, started, done, outcome or cancel; a task's own events give its thread
+    leaving 0 0 NANOSECONDS         the owner's exit hooks have run
     event THREAD JSON               anything else
 
 Lines are written with pwrite, which Linux treats as an append here and which is no fault point. After an event that
@@ -30,6 +31,8 @@ UNTRACED = b"untraced\n"
 
 NEVER = 0
 """The gate that stays shut."""
+ALONE = 2**32 - 1
+"""The gate that opens for an owner that is leaving, if it is the last thread of the run."""
 SEEN = 2**32
 """Plus a thread's id, the gate that opens once a sample has found that thread."""
 
@@ -69,6 +72,14 @@ class Journal:
 
     def wait_at(self, gate: int) -> None:
         fcntl.lockf(self._descriptor, fcntl.LOCK_SH, 1, gate)
+
+    def is_alone(self) -> bool:
+        self.rows("leaving", (0,), mark=True)
+        try:
+            fcntl.lockf(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, ALONE)
+        except OSError:
+            return False
+        return True
 
     def wait_until_seen(self) -> None:
         """A tracer knows a thread from its birth. A sampler would take its first lines for nobody's."""

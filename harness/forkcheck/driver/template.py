@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import json
 import os
 import platform
@@ -14,9 +15,10 @@ import threading
 from typing import Any
 
 from forkcheck.driver.adapter import Adapter
-from forkcheck.driver.journal import describe
+from forkcheck.driver.journal import Journal, describe
 from forkcheck.driver.loader import LoadError, load_adapter
 from forkcheck.driver.owner import Owner
+from forkcheck.driver.quick_exit import skip_teardown
 
 _COLD_START = """\
 import json, sys
@@ -43,6 +45,7 @@ def serve(pool: str, answers: int) -> None:
             print(json.dumps({"error": f"cannot load pool {pool}: {reason}"}), file=answer)
             return
         print(description, file=answer)
+    _import_ahead()
     sys.stdout.flush()
     can_be_forked = threading.active_count() == 1 and not _has_children()
     gc.collect()
@@ -67,6 +70,16 @@ def serve(pool: str, answers: int) -> None:
 def own(job: dict[str, Any]) -> None:
     _owners.append(running := Owner(load_adapter(job["pool"]), job))
     running.perform()
+    if job["plan"]["quick_exit"]:
+        skip_teardown(Journal.at(job["events"]))
+
+
+def _import_ahead() -> None:
+    """What `multiprocessing` imports only once it is used, and so would in every run."""
+    if "multiprocessing" in sys.modules:
+        for name in ("popen_fork", "queues", "resource_tracker", "synchronize"):
+            with contextlib.suppress(ImportError):
+                importlib.import_module(f"multiprocessing.{name}")
 
 
 def _has_children() -> bool:

@@ -23,6 +23,8 @@ _TRACESYSGOOD, _EXITKILL = 1, 1 << 20
 _TRACED_EVENTS = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_FILTER)
 _NT_PRSTATUS, _NT_ARM_SYSTEM_CALL = 1, 0x404
 _AT_ENTRY, _AT_EXIT, _AT_FILTER = 1, 2, 3
+_SYSCALL_INFO = struct.Struct("B23xq6Q8x")
+_SyscallInfo = ctypes.c_char * _SYSCALL_INFO.size
 
 # Each is a register set, an offset in it and a struct format.
 if os.uname().machine == "aarch64":
@@ -81,13 +83,13 @@ def event_message(tid: int) -> int | None:
 
 def current_syscall(tid: int) -> Entry | int | None:
     """At a system call's entry, the call; at its exit, the result."""
-    info = ctypes.create_string_buffer(88)
-    if not _succeeded(_libc.ptrace(_GET_SYSCALL_INFO, tid, len(info), ctypes.addressof(info))):
+    info = _SyscallInfo()
+    if not _succeeded(_libc.ptrace(_GET_SYSCALL_INFO, tid, _SYSCALL_INFO.size, info)):
         return None
-    number, *arguments = struct.unpack_from("q6Q", info, 24)
-    if info.raw[0] in (_AT_ENTRY, _AT_FILTER):
-        return Entry(syscalls.name(number), tuple(arguments))
-    return number if info.raw[0] == _AT_EXIT else None
+    fields = _SYSCALL_INFO.unpack(info)
+    if fields[0] in (_AT_ENTRY, _AT_FILTER):
+        return Entry(syscalls.name(fields[1]), fields[2:])
+    return int(fields[1]) if fields[0] == _AT_EXIT else None
 
 
 def skip_syscall(tid: int) -> None:

@@ -25,6 +25,8 @@ _TRIAGE_OVERTIME_SECONDS = 3
 _CLOSING_SHARE, _LAST_SHARE = 0.3, 0.12
 """Triage has half of the time, and all that it wants of the closing part. The last part is for triage alone."""
 _PROGRESS_SECONDS = 0.1
+_HIRING_SECONDS = 2
+"""A new job that has less time would take more from the others, as it starts, than it can give."""
 _HEAD_START_SECONDS = 0.12
 
 
@@ -60,8 +62,9 @@ class Engine:
             try:
                 jobs = [threads.submit(self._work, supervisor) for supervisor in supervisors]
                 while (state := wait(jobs, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
-                    if self._under_way == len(jobs) < self._limits.most_jobs and idleness.has_room():
-                        jobs.append(threads.submit(self._work, hire()))
+                    if self._under_way == len(jobs) < self._limits.most_jobs and self._is_worth_hiring():
+                        more = min(idleness.room_beside(len(jobs)), self._limits.most_jobs - len(jobs))
+                        jobs += [threads.submit(self._work, hire()) for _ in range(more)]
                     for job in state.done:
                         job.result()
                     with self._changed:
@@ -75,6 +78,9 @@ class Engine:
                 for supervisor in supervisors:
                     supervisor.dismiss()
                 raise
+
+    def _is_worth_hiring(self) -> bool:
+        return self._limits.seconds_left > _HIRING_SECONDS
 
     def _work(self, supervisor: Supervisor) -> None:
         with suppress(Dismissed):

@@ -1,27 +1,31 @@
 """Whether the cores that this process may use have time to spare."""
 
+import math
 import os
 import time
 
 import psutil
 
 _WINDOW_SECONDS = 0.25
-_IDLE_SHARE = 0.3
+_IDLE_SHARE = 0.1
 
 
 class Idleness:
     def __init__(self) -> None:
         self._since, self._idle = time.monotonic(), _idle_seconds()
 
-    def has_room(self) -> bool:
-        """True at most once in a window, so that each new job shows in the next."""
+    def room_beside(self, jobs: int) -> int:
+        """How many more jobs would fill the cores, and at most as many again.
+
+        It answers once in a window, so that the new jobs show in the next.
+        """
         now = time.monotonic()
         if now - self._since < _WINDOW_SECONDS:
-            return False
+            return 0
         idle = _idle_seconds()
         share = (idle - self._idle) / (now - self._since)
         self._since, self._idle = now, idle
-        return share > _IDLE_SHARE
+        return math.ceil(jobs * share / max(1 - share, share)) if share > _IDLE_SHARE else 0
 
 
 def _idle_seconds() -> float:

@@ -111,6 +111,7 @@ class _Draft:
             self._initializer,
             handlers,
             self._lives,
+            quick_exit=dice.chance(85),
         )
 
     def _faults(self, kind: FaultKind, steps: list[Step]) -> list[Fault]:

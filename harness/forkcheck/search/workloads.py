@@ -41,7 +41,8 @@ def workloads(campaign: Campaign) -> list[Plan]:
         return Plan(workers, (Open(), *steps, Exit()), options=options, handlers=handlers)
 
     def recovering(batch: Submit, options: dict[str, Any] = given) -> Plan:
-        return plan(batch, Collect(), Settle(), Meet(), *surplus(workers), Shutdown(), options=options)
+        steps = (batch, Collect(), Settle(), Meet(), *surplus(workers), Shutdown())
+        return replace(plan(*steps, options=options), quick_exit=True)
 
     def stopping(options: dict[str, Any]) -> Plan:
         """A new worker or a replacement is still starting at the shutdown, and has the owner's handler for TERM."""

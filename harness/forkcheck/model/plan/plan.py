@@ -45,6 +45,8 @@ class Plan(Value, frozen=True):
     handlers: tuple[SignalName, ...] = ()
     lives: Annotated[int, Meta(ge=1, le=100)] = 1
     program: Program | None = None
+    quick_exit: bool = False
+    """Whether an owner that is all that is left after its exit hooks skips the rest of the interpreter's exit."""
 
     def __post_init__(self) -> None:
         """Refuse a plan that misuses the pool, since any failure of it would be a false alarm."""

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from forkcheck.driver.journal import ALONE
 from forkcheck.model import codec
 from forkcheck.model.history import NOBODY, Crashed, Event, Named, Offered, Reached
 from forkcheck.supervisor.run_state import RunState
@@ -47,6 +48,10 @@ class DriverEvents:
         task, at = int(subject), at - state.origin
         if kind in self._tables:
             self._tables[kind].add(task, value, at)
+            return
+        if kind == b"leaving":
+            if state.tracer.exact and len(state.present) == len(state.threads()) == 1:
+                state.journal.open_gate(ALONE)
             return
         thread = state.tracer.threads.get(value)
         process = thread.process_number if thread else NOBODY

@@ -81,7 +81,7 @@ class Pool(Target):
         self._seen: set[int] = set()
         self.patience, state.awaits_owner = PoolPatience(state), True
         plan = state.plan
-        self._retries = state.contract.retries_under(plan.options)
+        self._retries, self._planned_tasks = state.contract.retries_under(plan.options), plan.task_count
         if not self._tracer.exact:
             os.write(state.journal.descriptor, UNTRACED)
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
@@ -102,9 +102,7 @@ class Pool(Target):
         if self._process.dead:
             raise HarnessError(f"the process that starts each run has died\n{self._output.text()}".strip())
         state = self._state
-        if len(state.history.started) > 100 + (self._retries + 3) * (
-            state.plan.task_count + len(state.history.produced)
-        ):
+        if len(state.history.started) > 100 + (self._retries + 3) * (self._planned_tasks + len(state.history.produced)):
             state.end_with(Cut(state.now, "too many starts"))
         if not self._tracer.exact:
             for tid in self._tracer.threads.keys() - self._seen:
