@@ -16,7 +16,8 @@ from forkcheck.model.plan import Crash, Poison, Work
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest .*?)(?: +#.*)?$", re.MULTILINE)
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest\b.*?)(?: +#.*)?$", re.MULTILINE)
 FILE = re.compile(r"```\w+\n# (\S+\.\w+)\n(.*?)```", re.DOTALL)
 # A later option wins, so these cut each command short.
 BUDGETS = {
@@ -45,7 +46,7 @@ BEFORE = {
 }
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.name)
 def test_the_commands_of_a_page_work_in_order(page, workdir):
     text = page.read_text()
     for folder in ("examples", "tests/specimens", "reports/scorecard"):
@@ -56,15 +57,36 @@ def test_the_commands_of_a_page_work_in_order(page, workdir):
     (workdir / "test_it.py").write_text("def test_it():\n    assert __name__ == 'test_it'")
     for name, content in FILE.findall(text):
         (workdir / name).write_text(content)
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     for command in [*BEFORE.get(page.name, []), *map(shortened, COMMAND.findall(text))]:
         if "php " in command and not shutil.which("php"):
             continue
-        done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=300)
+        done = run(command)
         said = done.stdout + done.stderr
         statuses = [1] if re.search(FAILING, command) else [0, 1, 3] if re.search(FAULTY, command) else [0, 3]
         assert done.returncode in statuses, f"{command}\n{said}"
         assert done.returncode == 0 or re.search(r"^(FAIL|INCONCLUSIVE) ", said, re.MULTILINE), f"{command}\n{said}"
+
+
+def test_the_tutorial_fails_until_its_fix_is_made(workdir):
+    pool = Path(shutil.copy(ROOT / "examples/tutorial/tinypool.py", workdir))
+    before, diff, after = re.split(r"```diff\n(.*?)```", TUTORIAL.read_text(), flags=re.DOTALL)
+
+    def follow(part):
+        return [run(each.replace("--time 20s", "--runs 1 --seed 1")) for each in COMMAND.findall(part)]
+
+    search, *rest = follow(before)
+    assert [done.returncode for done in (search, *rest)] == [1, 0, 1]
+    assert "tinypool.py:19 in run_in_worker" in search.stdout
+    old, new = (re.sub(r"(?m)^.", "", re.sub(rf"(?m)^[{other}].*\n", "", diff)) for other in "+-")
+    pool.write_text(pool.read_text().replace(old, new))
+    regression, search = follow(after)
+    # One run does not exercise all that a pass needs.
+    assert (regression.returncode, search.returncode in (0, 3)) == (0, True), regression.stdout + search.stdout
+
+
+def run(command):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    return subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=300)
 
 
 def shortened(command):
