@@ -1,45 +1,18 @@
-import os
-import shutil
+import shlex
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
 from forkcheck.model import codec
 from forkcheck.model import history as events
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Submit, Task
 from forkcheck.model.summary import Coverage, Rate, Replay
+from forkcheck.report import stored
+from forkcheck.report.review import review
 
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+AXE = Path(__file__).parents[2] / ".tools/axe/node_modules/axe-core/axe.min.js"
 HOSTILE = "</script><img src=x onerror=alert(1)><!--"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS, chromium_sandbox=os.geteuid() != 0)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a folder's page. Any message, error, or request for another file fails the test."""
-    complaints = []
-    page = browser.new_page()
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("request", lambda request: request.url.endswith("/index.html") or complaints.append(request.url))
-
-    def open_page(folder, width=1200):
-        page.set_viewport_size({"width": width, "height": 800})
-        page.goto(Path(folder, "index.html").resolve().as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        return page
-
-    yield open_page
-    page.close()
-    assert complaints == []
 
 
 def test_a_real_hang_is_drawn_wide_and_narrow(cli, visit):
@@ -50,7 +23,7 @@ def test_a_real_hang_is_drawn_wide_and_narrow(cli, visit):
         page = visit("out", width)
         assert page.inner_text("h1").startswith("FAIL multiprocessing")
         finding = page.locator("#finding-1")
-        assert "forkcheck replay findings/no-hang-1.json" in finding.inner_text()
+        assert f"forkcheck replay {Path.cwd()}/out/findings/no-hang-1.json" in finding.inner_text()
         for shape in ("rect.stuck", "rect.cut", "path.blow", "rect.wait", "line.violation", "line.limit"):
             assert finding.locator(shape).count(), shape
 
@@ -59,7 +32,7 @@ def test_a_timeline_zooms_and_explains_its_bars(report, history, visit):
     page = visit(report("out", history(tasks=20)))
     task = page.locator('rect.task[data-detail^="task 9 "]')
     task.hover()
-    assert page.inner_text("output") == "task 9 · at 23 ms, for 1 ms"
+    assert page.inner_text("output") == "task 9 · from 23 ms to 24 ms (1 ms)"
     box = task.bounding_box()
     page.mouse.move(box["x"] - box["width"] / 2, box["y"])
     page.mouse.down()
@@ -69,6 +42,88 @@ def test_a_timeline_zooms_and_explains_its_bars(report, history, visit):
     page.click("button[value=all]")
     page.click("button[value=in]")
     assert task.bounding_box()["width"] == pytest.approx(2 * box["width"], rel=0.1)
+
+
+def test_every_shape_is_reached_by_keyboard_with_its_details_on_screen(report, history, visit):
+    page = visit(report("out", history(tasks=12, tasks_each=1)), 390, 400)
+    svg, output, seen = page.locator("svg"), page.locator("output"), set()
+    page.focus("button[value=all]")
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")
+    for row in svg.locator("g").all():
+        page.keyboard.press("Home")
+        for _ in range(row.locator("[data-detail]").count()):
+            seen.add(output.inner_text())
+            page.keyboard.press("ArrowRight")
+        ring, line = svg.locator(".ring").bounding_box(), output.bounding_box()
+        assert 0 <= ring["y"] < ring["y"] + ring["height"] <= line["y"] <= 401 - line["height"]
+        page.keyboard.press("ArrowDown")
+    shapes = svg.locator("[data-detail]")
+    assert seen == set(shapes.evaluate_all("all => all.map((shape) => shape.dataset.detail)"))
+    whole = shapes.count()
+    page.keyboard.press("+")
+    assert shapes.count() < whole
+    page.keyboard.press("0")
+    assert shapes.count() == whole
+
+
+def test_a_command_is_copied_by_keyboard_and_works_from_any_folder(report, with_zombie, visit):
+    folder = report("it's $HOME #1", with_zombie).resolve()
+    page = visit(folder)
+    page.focus("button[value=all]")
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("button.copy").first).to_have_text("Copied", timeout=60_000)
+    page.evaluate("document.body.appendChild(document.createElement('input')).focus()")
+    page.keyboard.press("Control+V")
+    assert shlex.split(page.input_value("input")) == ["forkcheck", "replay", f"{folder}/findings/no-zombies-1.json"]
+
+
+def test_a_failed_invariant_leads_to_its_findings_and_back(eventful, report, visit):
+    folder = report("out", *(eventful(seed)[0] for seed in range(4)))
+    page = visit(folder)
+    failed = [name for name, tally in stored.summary_in(folder).invariants.items() if tally.failed]
+    assert len(failed) > 2
+    for name in failed:
+        page.locator(f"#invariant-{name} a").first.click()
+        page.locator("article:target").get_by_role("link", name=name).click()
+        assert page.get_attribute(":target", "id") == f"invariant-{name}"
+
+
+def test_what_a_pass_leaves_open_is_on_its_first_screen(report, history, visit):
+    fields = {"not_exercised": ["stillbirth", "cancel", "retries=1"], "doubts": {"starved": 2}}
+    header = visit(report("out", history(), **fields), 390).locator("header")
+    assert header.bounding_box()["height"] < 800
+    for words in (
+        "no-leaks",
+        "faults not tried\nstillbirth",
+        "cancel",
+        "retries=1",
+        "2 runs: the machine was too busy",
+    ):
+        assert words in header.inner_text()
+
+
+def test_an_inconclusive_run_has_its_reason_even_beside_a_failure(report, history, with_zombie, visit):
+    doubted = history()
+    doubted.events.append(events.Doubted(doubted.end, "no-hang", "it may have been hung"))
+    report("a", doubted, with_zombie), report("b", history())
+    row = visit(review(["b", "a"], "all")[1]).locator("#invariant-no-hang")
+    assert row.locator("td.number").all_inner_texts() == ["2", "0", "1"]
+    assert "inconclusive: it may have been hung" in row.inner_text()
+
+
+@pytest.mark.skipif(not AXE.exists(), reason="axe-core is not installed: .ci/run does that")
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1200), ("dark", 390)])
+def test_axe_finds_no_barrier(eventful, report, history, visit, scheme, width):
+    report("a", eventful(3)[0], pool="one"), report("b", pool="two", targets=["no-hang"])
+    report("c", history(), coverage={"idle": Coverage(4, 1, {"kill": 2})})
+    for folder in ("b", "c", review(["a", "b", "c"], "all")[1]):
+        page = visit(folder, width)
+        page.emulate_media(color_scheme=scheme)
+        page.evaluate(AXE.read_text())
+        barriers = page.evaluate("async () => (await axe.run()).violations")
+        assert [(each["id"], each["nodes"][0]["html"]) for each in barriers] == []
 
 
 def test_text_from_a_pool_stays_text(report, with_zombie, visit):

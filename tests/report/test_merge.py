@@ -28,6 +28,22 @@ def test_the_findings_of_different_pools_stay_apart(report, with_zombie):
     assert [json.loads((folder / each.replay).read_text())["pool"] for each in summary.findings] == ["one", "two"]
 
 
+def test_only_the_pool_that_failed_is_named_in_a_failure(report, history, with_zombie, cli):
+    report("a", with_zombie, pool="flawed"), report("b", pool="unrun", targets=["no-hang"])
+    report("c", history(), pool="sound", shards=["1/1"]), report("d", history(), pool="partial", shards=["1/2"])
+    review(["a", "b"], "ab")
+    assert "\nFAIL flawed on CPython 3 · 3 runs" in cli("report", "c", "ab", "d", "--out", "all").stdout
+    pools = stored.summary_in(Path("all")).pools
+    assert [(title.split()[0], pool.verdict, pool.runs) for title, pool in pools.items()] == [
+        ("flawed", "fail", 1),
+        ("unrun", "inconclusive", 0),
+        ("partial", "inconclusive", 1),
+        ("sound", "pass", 1),
+    ]
+    assert "FAIL</span> flawed on CPython 3</h1>" in Path("all/index.html").read_text()
+    assert "unrun" not in Path("all/junit.xml").read_text()
+
+
 def test_no_report_is_counted_twice(report, history):
     report("parts/a", history()), report("parts/b", history())
     Path("parts/latest").symlink_to("b")

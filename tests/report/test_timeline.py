@@ -1,9 +1,12 @@
 from itertools import pairwise
+from typing import get_args
 
 from forkcheck.invariants import judge
 from forkcheck.model import history as events
 from forkcheck.model.history import NOBODY, History
 from forkcheck.model.plan import Exit, Open, Plan
+from forkcheck.report.bars import Kind
+from forkcheck.report.page import LEGEND
 from forkcheck.report.timeline import timeline_of
 
 
@@ -53,6 +56,16 @@ def test_a_crowded_run_keeps_its_brief_excess_and_the_tasks_around_it(history):
     assert len(timeline.strips[0].steps) < 2000
     steps = pairwise(timeline.strips[0].steps)
     assert sum(end - start for (start, count), (end, _) in steps if not count) < made.end / 2
+
+
+def test_a_program_with_no_limit_is_drawn_without_one(history):
+    made = history()
+    made.bounded = False
+    assert timeline_of(made).strips[0].limits == []
+
+
+def test_the_legend_has_every_kind_of_bar():
+    assert set(get_args(Kind)) <= LEGEND.keys()
 
 
 def test_only_what_grows_from_life_to_life_gets_a_strip(history):

@@ -1,3 +1,6 @@
+import re
+from xml.etree import ElementTree
+
 import junitparser
 import pytest
 from markdown_it import MarkdownIt
@@ -6,9 +9,32 @@ from forkcheck.model.errors import UsageError
 from forkcheck.report import page, stored, views
 
 HOSTILE = "<img src=x>\x1b[2J\x00 ``` | [a](http://b) @you"
+# What Jenkins's junit-10.xsd asks of the elements that we use: required attributes, optional ones, and children.
+SCHEMA = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped timestamp hostname", "properties testcase"),
+    "properties": ("", "", "property"),
+    "property": ("name value", "", ""),
+    "testcase": ("name", "time classname", "skipped error failure"),
+    **dict.fromkeys(["skipped", "error", "failure"], ("", "type message", "")),
+}
+TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def check_schema(path):
+    root = ElementTree.parse(path).getroot()
+    assert root.tag == "testsuites"
+    for element in root.iter():
+        required, optional, children = (set(names.split()) for names in SCHEMA[element.tag])
+        assert required <= element.attrib.keys() <= required | optional
+        assert {child.tag for child in element} <= children
+        assert re.fullmatch(r"\d+(\.\d{1,3})?", element.get("time", "0"))
+        for total in TOTALS.keys() & element.attrib.keys():
+            assert int(element.get(total)) == len(list(element.iter(TOTALS[total])))
 
 
 def results_by_case(folder):
+    check_schema(folder / "junit.xml")
     [suite] = junitparser.JUnitXml.fromfile(str(folder / "junit.xml"))
     return {case.name: [type(result).__name__ for result in case.result] for case in suite}
 

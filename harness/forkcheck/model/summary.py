@@ -106,6 +106,17 @@ class Tally(Data):
     accepted: int = 0
     """Runs that failed only as the baseline accepts. They are not among the `failed`."""
     exercised: dict[str, int] = {}
+    doubts: list[str] = []
+    """The first few reasons why runs were `inconclusive`."""
+
+
+class Standing(Data):
+    """One pool in a report that merges several."""
+
+    verdict: Literal["pass", "fail", "inconclusive"]
+    reasons: list[str] = []
+    runs: int = 0
+    failed_runs: int = 0
 
 
 class Coverage(Data):
@@ -143,3 +154,5 @@ class Summary(Data, kw_only=True):
     """The faults and calls that had to be. Where any of several will do, they are joined by `or`."""
     shards: list[str] = []
     accepted: list[Accepted] = []
+    pools: dict[str, Standing] = {}
+    """By title, in a report that merges several."""

@@ -10,6 +10,7 @@ from forkcheck.invariants.no_hang import unanswered
 from forkcheck.model import history as events
 from forkcheck.model.faults import Fault, Hold, Storm
 from forkcheck.model.history import NOBODY, OWNER, Outcome
+from forkcheck.model.node import Node
 from forkcheck.model.plan import Exit, Step, Submit
 from forkcheck.report.bars import Bar, Kind
 
@@ -32,7 +33,8 @@ def calls(facts: Facts) -> Iterator[Bar]:
     for call, returned in zip_longest(called, history.all(events.Returned)[: len(called)]):
         name = _call_name(facts.plan.steps[call.step])
         if returned:
-            yield Bar("raised" if returned.error else "call", call.at, returned.at, name, f"{name} {returned.error}")
+            ending = returned.error and f"it raised {returned.error}"
+            yield Bar("raised" if returned.error else "call", call.at, returned.at, name, ending=ending)
         elif facts.stall:
             yield Bar("stuck", call.at, None, f"{name}: never returns")
         else:
@@ -60,11 +62,16 @@ def _task_name(facts: Facts, task: int) -> str:
     return f"task {names[task][:60] if 0 <= task < len(names) else task}"
 
 
+def _end_of(node: Node) -> str:
+    """A run may end between a process's death and the news of its status."""
+    return "died" if node.status is None else node.fate
+
+
 def _lives(facts: Facts) -> Placed:
     for node in facts.tree.nodes.values():
-        parent = f", a child of {node.parent.name}," if node.parent else ""
-        command = f" ({node.command[:200]})" if node.command else ""
-        yield node.number, Bar("life", node.born, node.died, "", f"{node.name}{parent} {node.fate}{command}")
+        parent = f", a child of {node.parent.name}" if node.parent else ""
+        command = f": {node.command[:200]}" if node.command else ""
+        yield node.number, Bar("life", node.born, node.died, "", node.name + parent + command, f"it {_end_of(node)}")
         if node.died is not None and node.status:
             yield node.number, Bar("death", node.died, node.died, node.fate, f"{node.name} {node.fate}")
 
@@ -98,7 +105,8 @@ def _tasks(facts: Facts) -> Placed:
         if own_ends := ends.get((task, process)):
             yield process, Bar(kind, at, max(own_ends.pop(), at), label)
         elif node and node.died is not None:
-            yield process, Bar("cut", at, max(node.died, at), label, f"{name} is cut short: {node.name} {node.fate}")
+            ending = f"{node.name} {_end_of(node)}"
+            yield process, Bar("cut", at, max(node.died, at), label, f"{name}, cut short", ending)
         else:
             yield process, Bar(kind, at, None, label, f"{name} starts and never ends")
 
@@ -130,7 +138,7 @@ def _failures(facts: Facts) -> Placed:
     for task, outcome, at in history.outcomes:
         if fate := "gets a second outcome" if task in answered else _FAILURES.get(Outcome(outcome)):
             label = f"{_task_name(facts, task)} {fate}"
-            yield OWNER, Bar("failure", at, at, label, f"{label} {remarks.get(task, '')}")
+            yield OWNER, Bar("failure", at, at, label, f"{label}: {remarks[task]}" if task in remarks else "")
         answered.add(task)
     if facts.stall and (lost := unanswered(facts)):
         label = f"no outcome for {_task_name(facts, lost[0])}"

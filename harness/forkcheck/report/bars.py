@@ -18,17 +18,23 @@ _NOUNS = {
     "blow": "faults",
     "fault": "faults",
     "failure": "failures",
+    "raised": "calls",
+    "zombie": "zombies",
 }
 
 
 class Bar(Struct, array_like=True):
-    """Times are nanoseconds, and `end` is None for what never ended. `label` is drawn, and `detail` shown on demand."""
+    """Times are nanoseconds, and `end` is None for what never ended. `label` is drawn, and `detail` shown on demand.
+
+    `ending` is what happens at `end`, as in "until it died of SIGKILL".
+    """
 
     kind: Kind
     start: int
     end: int | None
     label: str = ""
     detail: str = ""
+    ending: str = ""
 
 
 def coalesce(bars: Iterable[Bar], resolution: float, keep: tuple[float, float]) -> list[Bar]:

@@ -4,8 +4,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from forkcheck.model.summary import Summary
+from forkcheck.model.units import counted
 from forkcheck.model.verdict import Invariant
-from forkcheck.report import text
+from forkcheck.report import pools, text
 
 _TOTALS = {
     "tests": "testcase",
@@ -16,7 +17,7 @@ _TOTALS = {
 
 
 def render(summary: Summary, folder: Path) -> str:
-    suite = _element("testsuite", name=f"forkcheck {summary.command}: {summary.subject.title}")
+    suite = _element("testsuite", name=f"forkcheck {summary.command}: {pools.named(summary)}")
     properties = SubElement(suite, "properties")
     facts = {"seed": summary.seed, "runs": summary.runs, **summary.host}
     properties.extend(_element("property", name=name, value=fact) for name, fact in facts.items() if fact is not None)
@@ -25,6 +26,8 @@ def render(summary: Summary, folder: Path) -> str:
     _add_case(suite, summary, "verdict", _of_verdict(summary, suite)).set("time", f"{summary.seconds:.3f}")
     totals = {total: str(len(suite.findall(path))) for total, path in _TOTALS.items()}
     suite.attrib |= totals | {"time": f"{summary.seconds:.3f}"}
+    # The schema that CI servers check against, junit-10.xsd, has no count of skipped cases here.
+    del totals["skipped"]
     suites = Element("testsuites", totals, time=suite.attrib["time"])
     suites.append(suite)
     indent(suites)
@@ -39,7 +42,8 @@ def _element(tag: str, content: str = "", **attributes: object) -> Element:
 
 
 def _add_case(suite: Element, summary: Summary, name: str, result: Element | None) -> Element:
-    case = _element("testcase", classname=f"forkcheck.{summary.subject.pool}", name=name, time=0)
+    pool = "merged" if summary.pools else summary.subject.pool
+    case = _element("testcase", classname=f"forkcheck.{pool}", name=name, time=0)
     case.extend([] if result is None else [result])
     suite.append(case)
     return case
@@ -52,10 +56,11 @@ def _of_invariant(summary: Summary, name: Invariant) -> Element | None:
     if tally.verdict == "pass":
         return None
     if tally.verdict != "fail":
-        return _element("skipped", message="not exercised" if tally.verdict == "not-applicable" else "inconclusive")
+        doubts = ": ".join(filter(None, ["inconclusive", "; ".join(tally.doubts)]))
+        return _element("skipped", message="not exercised" if tally.verdict == "not-applicable" else doubts)
     findings = [finding for finding in summary.findings if name in (finding.invariant, *finding.also)]
     evidence = "\n\n".join(text.render_finding(summary, finding) for finding in findings)
-    message = findings[0].breach.text if findings else f"broken in {tally.failed:,} runs"
+    message = findings[0].breach.text if findings else f"broken in {counted(tally.failed, 'run')}"
     return _element("failure", evidence, message=message, type=name)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from forkcheck.model.summary import Summary
+from forkcheck.model.units import counted
 from forkcheck.report import stored, tables, text
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "accepted": "☑️", "not-applicable": "·"}
@@ -24,7 +25,11 @@ def render(summary: Summary, folder: Path) -> str:
             _list([*tables.conclusions(results), *results.notes]),
             table(tables.rows_of(tables.leading(results.rows))),
         ]
-    parts.append(table([("invariant", "verdict", "passed", "failed", "exercised"), *_invariants(summary)]))
+    if pools := summary.pools:
+        rows = ((name, f"{_MARKS[each.verdict]} {each.verdict}", f"{each.runs:,}") for name, each in pools.items())
+        parts.append(table([("pool", "verdict", "runs"), *rows]))
+    headings = ("invariant", "verdict", "runs passed", "runs failed", "exercised")
+    parts.append(table([headings, *_invariants(summary)]))
     parts += [fenced(text.render_finding(summary, finding)) for finding in summary.findings[:_MOST_FINDINGS]]
     if left_out := summary.findings[_MOST_FINDINGS:]:
         parts.append(f"index.html has {len(left_out)} more.")
@@ -35,7 +40,9 @@ def render(summary: Summary, folder: Path) -> str:
 def _invariants(summary: Summary) -> Iterator[Sequence[str]]:
     for name, tally in summary.invariants.items():
         standing, failed = text.standing(tally), tally.failed + tally.accepted
-        yield name, f"{_MARKS[standing]} {standing}", f"{tally.passed:,}", f"{failed:,}", text.counts(tally.exercised)
+        doubts = f" ({counted(tally.inconclusive, 'run')} inconclusive)" if tally.inconclusive else ""
+        verdict = f"{_MARKS[standing]} {standing}{doubts}"
+        yield name, verdict, f"{tally.passed:,}", f"{failed:,}", text.counts(tally.exercised)
 
 
 def _list(items: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Joins the reports of shards, of xdist workers or of several searches into one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
 from forkcheck.model.faults import Phase
-from forkcheck.model.summary import Accepted, Coverage, Finding, Summary, Tally
+from forkcheck.model.summary import Accepted, Coverage, Finding, Standing, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
 from forkcheck.report.shortfalls import gaps, standing_reasons
+from forkcheck.report.unproven import note_doubts
 from forkcheck.triage.grouping import grouped
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -52,6 +53,7 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
     first = parts[0]
     shards = sorted(_distinct(shard for part in parts for shard in part.shards), key=lambda name: (len(name), name))
     standings = [_standing(part, parts) for part in parts]
+    pools = _pools(parts, standings, whole=whole)
     if whole and (missing := gaps(parts)):
         standings.append(("inconclusive", missing))
     verdict = min((verdict for verdict, _ in standings), key=_WORST_FIRST.index)
@@ -90,6 +92,7 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
         required=_distinct(name for part in parts for name in part.required),
         shards=shards,
         accepted=_accepted([entry for part in parts for entry in part.accepted]),
+        pools=pools if len(pools) > 1 else {},
     )
 
 
@@ -104,6 +107,26 @@ def _standing(part: Summary, parts: Sequence[Summary]) -> tuple[Verdict, list[st
         return part.verdict, part.reasons
     reasons = standing_reasons(part, parts)
     return "inconclusive" if reasons else "pass", reasons
+
+
+def _pools(parts: Sequence[Summary], standings: list[tuple[Verdict, list[str]]], *, whole: bool) -> dict[str, Standing]:
+    """The worst come first. A part may itself be a merge."""
+    by_title: defaultdict[str, list[Standing]] = defaultdict(list)
+    for part, standing in zip(parts, standings, strict=True):
+        alone = {part.subject.title: Standing(*standing, part.runs, part.failed_runs)}
+        for title, own in (part.pools or alone).items():
+            by_title[title].append(own)
+    pools = {}
+    for title, each in by_title.items():
+        if whole and (missing := gaps([part for part in parts if part.subject.title == title])):
+            each.append(Standing("inconclusive", missing))
+        pools[title] = Standing(
+            min((own.verdict for own in each), key=_WORST_FIRST.index),
+            _distinct(reason for own in each for reason in own.reasons),
+            sum(own.runs for own in each),
+            sum(own.failed_runs for own in each),
+        )
+    return dict(sorted(pools.items(), key=lambda item: _WORST_FIRST.index(item[1].verdict)))
 
 
 def _accepted(entries: list[Accepted]) -> list[Accepted]:
@@ -127,7 +150,7 @@ def _sum(tables: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def _tally(tallies: list[Tally]) -> Tally:
-    return replace(
+    joint = replace(
         tallies[0],
         verdict=min((tally.verdict for tally in tallies), key=_TELLING_FIRST.index),
         passed=sum(tally.passed for tally in tallies),
@@ -136,6 +159,8 @@ def _tally(tallies: list[Tally]) -> Tally:
         accepted=sum(tally.accepted for tally in tallies),
         exercised=_sum(tally.exercised for tally in tallies),
     )
+    note_doubts(joint, *(doubt for tally in tallies for doubt in tally.doubts))
+    return joint
 
 
 def _coverage(parts: list[Summary], phase: Phase) -> Coverage:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -11,27 +12,49 @@ from markupsafe import Markup
 
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
-from forkcheck.model.summary import Summary
+from forkcheck.model.summary import Finding, Summary
 from forkcheck.model.units import counted
-from forkcheck.model.verdict import MEANINGS, Breach
-from forkcheck.report import charts, stored, story, tables, text
+from forkcheck.model.verdict import MEANINGS, Breach, Invariant
+from forkcheck.report import charts, pools, stored, story, tables, text
 from forkcheck.report.timeline import Timeline, timeline_of
+from forkcheck.report.unproven import unproven
 
 _MOST_DRAWN = 30
 """Findings beyond so many get no timeline, which bounds the size of the page."""
-_KEYS = {
+LEGEND = {
+    "call": "call",
+    "raised": "call raises",
+    "stuck": "call never returns",
     "life": "alive",
     "death": "ends abnormally",
     "task": "task",
     "again": "task started again",
     "cut": "task cut short",
     "blow": "fault",
+    "fault": "fault goes on",
     "failure": "failed or missing outcome",
-    "raised": "call raises",
-    "stuck": "call never returns",
+    "wait": "waits in the hang",
     "zombie": "zombie",
     "orphan": "orphan",
+    "count": "count over time",
+    "limit": "limit",
+    "excess": "too many",
+    "violation": "violation",
+    "silence": "silence, not to scale",
 }
+"""By the class of each shape. A timeline keeps the keys of those that it draws."""
+_PURPOSES = {
+    "replay": "See it happen again",
+    "export": "Get a script that shows it without forkcheck",
+    "shrink": "Look for a smaller case",
+}
+_NOTES_OF_UNPROVEN = ("not exercised", "runs that proved less", "only sampled")
+
+
+class Command(NamedTuple):
+    purpose: str
+    verb: str
+    file: str
 
 
 class Run(NamedTuple):
@@ -45,7 +68,9 @@ class Run(NamedTuple):
 
 def render(summary: Summary, folder: Path) -> str:
     results = stored.results_in(folder, summary)
-    scripts = "".join(map(_asset, ["drawing.js", "timeline.js", *(["chart.js"] if results else [])]))
+    scripts = "".join(map(_asset, ["page.js", "drawing.js", "timeline.js", *(["chart.js"] if results else [])]))
+    account, baseline = text.account_notes(summary.account) if summary.account else {}, text.baseline_notes(summary)
+    shown_elsewhere = {*account, *baseline, *_NOTES_OF_UNPROVEN}
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
@@ -54,7 +79,7 @@ def render(summary: Summary, folder: Path) -> str:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    environment.filters |= {"embedded": _embedded, "keys": _keys, "thousands": "{:,}".format}
+    environment.filters |= {"embedded": _embedded, "thousands": "{:,}".format}
     return environment.get_template("page.html").render(
         summary=summary,
         results=results,
@@ -63,10 +88,18 @@ def render(summary: Summary, folder: Path) -> str:
             for place, finding in enumerate(summary.findings)
         ],
         sample=_run(folder, summary.sample, None),
+        account=account,
+        baseline=baseline,
+        unproven=unproven(summary),
+        notes={label: note for label, note in text.notes(summary).items() if label not in shown_elsewhere},
+        findings_of=partial(_findings_of, summary),
+        commands_of=_commands_of,
+        pools=pools,
         fault_kinds=sorted({kind for coverage in summary.coverage.values() for kind in coverage.faults}),
         style=Markup(_asset("page.css")),
         scripts=Markup(scripts),
         scripts_hash=base64.b64encode(hashlib.sha256(scripts.encode()).digest()).decode(),
+        legend=LEGEND,
         meanings=MEANINGS,
         text=text,
         tables=tables,
@@ -90,6 +123,15 @@ def _run(folder: Path, name: str, breach: Breach | None) -> Run:
         return Run(trouble=f"The timeline of {name} cannot be drawn: {error}")
 
 
+def _findings_of(summary: Summary, name: Invariant) -> list[int]:
+    return [number for number, each in enumerate(summary.findings, 1) if name in (each.invariant, *each.also)]
+
+
+def _commands_of(finding: Finding) -> list[Command]:
+    commands = (command.split(" ", 2) for command in text.commands(finding, Path()))
+    return [Command(_PURPOSES.get(verb, verb), verb, file) for _, verb, file in commands]
+
+
 def _shown(value: object) -> object:
     return text.printable(value) if type(value) is str else value
 
@@ -97,8 +139,3 @@ def _shown(value: object) -> object:
 def _embedded(value: object) -> Markup:
     """JSON that cannot end the script element that holds it."""
     return Markup(codec.encode(value).decode().replace("<", "\\u003c"))
-
-
-def _keys(timeline: Timeline) -> dict[str, str]:
-    kinds = {bar.kind for lane in timeline.lanes for bar in lane.bars}
-    return {kind: meaning for kind, meaning in _KEYS.items() if kind in kinds}

@@ -94,6 +94,7 @@ def _judge_findings(summary: Summary, folder: Path) -> None:
             summary.invariants[name].verdict = "inconclusive"
     summary.findings = grouped(standing)
     summary.reasons += doubts
+    summary.pools = {} if doubts else summary.pools
     summary.verdict = "fail" if standing else "inconclusive" if doubts else summary.verdict
 
 
@@ -108,3 +109,4 @@ def _judge_sample(summary: Summary, folder: Path) -> None:
         tally = summary.invariants.setdefault(name, Tally())
         tally.verdict, tally.failed, tally.passed = "fail", tally.failed + 1, max(tally.passed - 1, 0)
     summary.verdict, summary.failed_runs, summary.sample = "fail", summary.failed_runs + 1, ""
+    summary.pools = {}

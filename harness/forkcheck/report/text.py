@@ -9,6 +9,7 @@ from forkcheck.invariants.facts import listing
 from forkcheck.model.account import Account
 from forkcheck.model.summary import Finding, Summary, Tally
 from forkcheck.model.units import counted
+from forkcheck.report.pools import named
 
 _WIDTH = 110
 _MOST_IDS = 20
@@ -150,7 +151,7 @@ def _notes(summary: Summary) -> str:
 
 
 def facts(summary: Summary) -> list[str]:
-    items = [summary.subject.title, f"{counted(summary.runs, 'run')} in {summary.seconds:.1f} s"]
+    items = [named(summary), f"{counted(summary.runs, 'run')} in {summary.seconds:.1f} s"]
     if summary.account:
         endings = summary.account.endings
         items += [text if len(endings) == 1 else f"{text} in {counted(runs, 'run')}" for text, runs in endings.items()]

@@ -7,6 +7,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from forkcheck.invariants.facts import Facts
+from forkcheck.model.crowds import changes
 from forkcheck.model.history import NOBODY, OWNER, Called, Census, History
 from forkcheck.model.node import Node
 from forkcheck.model.verdict import Breach
@@ -29,6 +30,8 @@ class Lane(Struct):
 
 
 class Strip(Struct):
+    """`name` is what is counted, in the plural."""
+
     name: str
     steps: Steps
     limits: Steps
@@ -97,12 +100,14 @@ def _fill(name: str, rows: list[int], contents: list[list[Bar]]) -> list[Lane]:
 
 def _live_workers(facts: Facts, end: int) -> Strip:
     workers = facts.tree.with_role("worker")
-    changes = sorted([(node.born, 1) for node in workers] + [(node.died, -1) for node in workers if node.died])
-    steps = [(0, 0), *zip((at for at, _ in changes), accumulate(change for _, change in changes), strict=True)]
+    moves = list(changes(workers))
+    counts = accumulate(1 if is_birth else -1 for _, _, is_birth in moves)
+    steps = [(0, 0), *zip((at for at, _, _ in moves), counts, strict=True)]
     rooms = [(0, 0), *((call.at, call.step) for call in facts.history.all(Called))]
     limits = [(at, facts.contract.most_alive(facts.plan.room_at(step))) for at, step in rooms]
     limits = [limit for place, limit in enumerate(limits) if not place or limit[1] != limits[place - 1][1]]
-    return Strip("live workers", thin_steps(steps, end / _MOST_STEPS) if len(steps) > _MOST_STEPS else steps, limits)
+    steps = thin_steps(steps, end / _MOST_STEPS) if len(steps) > _MOST_STEPS else steps
+    return Strip("live workers", steps, limits if facts.history.bounded else [])
 
 
 def _growth(history: History) -> list[Strip]:

@@ -12,6 +12,7 @@ from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
 from forkcheck.report.shortfalls import shortfalls
+from forkcheck.report.unproven import doubt_of, note_doubts
 from forkcheck.triage.cases import Cases
 
 _SAMPLE_TASKS = 200
@@ -62,7 +63,9 @@ class Totals:
             tally = summary.invariants[name]
             tally.passed += verdict.status == "pass"
             tally.failed += verdict.status == "fail"
-            tally.inconclusive += verdict.status == "inconclusive"
+            if verdict.status == "inconclusive":
+                tally.inconclusive += 1
+                note_doubts(tally, doubt_of(name, result))
             _count(tally.exercised, verdict.exercised)
             _judge(tally)
         if result.breaches:
@@ -82,7 +85,9 @@ class Totals:
                 if failure not in standing:
                     tally.failed -= 1
                     tally.accepted += failure in accepted
-                    tally.inconclusive += failure not in accepted
+                    if failure not in accepted:
+                        tally.inconclusive += 1
+                        note_doubts(tally, "stalled")
                     _judge(tally)
 
     def close(self, targets: Iterable[Invariant], cases: Cases) -> None:

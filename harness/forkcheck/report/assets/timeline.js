@@ -2,7 +2,7 @@
 
 const LANE = 34,
   BAR = 16,
-  STRIP = 64,
+  STRIP = 68,
   HEAD = 24,
   AXIS = 22;
 const MARKS = ["blow", "failure"];
@@ -25,6 +25,62 @@ const LAYERS = [
 function timeText(nanoseconds, digits = 6) {
   const [unit, size] = nanoseconds >= 1e9 ? ["s", 1e9] : ["ms", 1e6];
   return `${Number((nanoseconds / size).toPrecision(digits))} ${unit}`;
+}
+
+function whenText(start, end, ending) {
+  if (end === null) return `from ${timeText(start)} on`;
+  if (end === start && !ending) return `at ${timeText(start)}`;
+  return `from ${timeText(start)} ${ending ? `until ${ending} at` : "to"} ${timeText(end)} (${timeText(end - start, 3)})`;
+}
+
+function counted(count, plural) {
+  return `${count.toLocaleString("en")} ${count === 1 ? plural.replace(/s\b/, "") : plural}`;
+}
+
+// One line of labels. It knows which of its pixels are taken, so that a label never lies under a mark or another label.
+class Line {
+  constructor(parent, y, left, width) {
+    Object.assign(this, { parent, y, taken: new Uint8Array(width).fill(1, 0, left) });
+  }
+
+  take(from, to) {
+    this.taken.fill(1, Math.max(Math.floor(from), 0), Math.max(Math.ceil(to), 0));
+  }
+
+  // The free room from `x` to the right, or with a `step` of -1 to the left.
+  room(x, step) {
+    let length = 0;
+    while (this.taken[Math.round(x) + step * length] === 0) length++;
+    return length;
+  }
+
+  write(text, kind, x) {
+    if (!text) return;
+    add(this.parent, "text", { class: kind, x, y: this.y }, text);
+    this.take(x - 4, x + textWidth(text) + 4);
+  }
+
+  // In the first free stretch that holds it, or else shortened in the widest.
+  within(text, kind, from, to, mayShorten) {
+    if (to - from < 16) return;
+    const needed = textWidth(text);
+    let best = { x: from, room: 0 };
+    for (let x = from; x < to && best.room < needed; x++) {
+      const room = Math.min(this.room(x, 1), to - x);
+      if (room > best.room) best = { x, room };
+      x += room;
+    }
+    if (mayShorten || best.room >= needed) this.write(shortened(text, best.room), kind, best.x);
+  }
+
+  // Beside the mark at `x`: to its right, unless it fits better to its left.
+  beside(text, kind, x) {
+    const [after, before] = [this.room(x + 9, 1), this.room(x - 9, -1)];
+    if (Math.max(after, before) < 40) return;
+    if (after >= Math.min(textWidth(text), before)) return this.write(shortened(text, after), kind, x + 9);
+    const fitted = shortened(text, before - 1);
+    this.write(fitted, kind, x - 9 - textWidth(fitted));
+  }
 }
 
 // A hang is a few busy milliseconds and then seconds of nothing, so the longest silences are drawn squeezed.
@@ -60,12 +116,13 @@ function squeeze(timeline) {
 }
 
 class Timeline {
-  constructor(timeline, svg, figure) {
-    Object.assign(this, { timeline, svg, pieces: squeeze(timeline), low: 0, high: 1 });
+  constructor(timeline, svg, figure, cursor) {
+    Object.assign(this, { timeline, svg, cursor, pieces: squeeze(timeline), low: 0, high: 1 });
     for (const { bars } of timeline.lanes)
       bars.sort((a, b) => LAYERS.indexOf(a[0]) - LAYERS.indexOf(b[0]) || a[1] - b[1]);
     const span = () => this.high - this.low;
     const middle = () => this.low + span() / 2;
+    const chosen = () => cursor.shape?.isConnected && this.shareAt({ clientX: cursor.shape.getBoundingClientRect().x });
     const moves = {
       in: () => this.show(middle(), span() / 2),
       out: () => this.show(middle(), span() * 2),
@@ -75,6 +132,9 @@ class Timeline {
       all: () => this.show(0.5, 1),
     };
     for (const button of figure.querySelectorAll("button")) button.addEventListener("click", moves[button.value]);
+    const zoomInOnChosen = () => this.show(chosen() || middle(), span() / 2);
+    const keys = { "+": zoomInOnChosen, "=": zoomInOnChosen, "-": moves.out, 0: moves.all };
+    svg.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => ctrlKey || metaKey || keys[key]?.());
     svg.addEventListener("dblclick", moves.all);
     svg.addEventListener("pointerdown", (event) => this.select(event));
     svg.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
@@ -136,8 +196,8 @@ class Timeline {
 
   draw(width) {
     const { lanes, strips } = this.timeline;
-    const longest = Math.max(...[...lanes, ...strips].map(({ name }) => name.length));
-    Object.assign(this, { width, left: Math.min(longest * LETTER_WIDTH + 8, width / 4) });
+    const names = [...lanes.map(({ name }) => name), ...strips.flatMap(({ name }) => name.split(" "))];
+    Object.assign(this, { width, left: Math.ceil(Math.max(...names.map(textWidth))) + 12 });
     const bottom = HEAD + lanes.length * LANE + strips.length * STRIP;
     this.svg.replaceChildren();
     this.svg.setAttribute("height", bottom + AXIS);
@@ -145,17 +205,28 @@ class Timeline {
     this.drawViolation(bottom);
     lanes.forEach((lane, row) => this.drawLane(lane, HEAD + (row + 1) * LANE - BAR - 3));
     strips.forEach((strip, row) => this.drawStrip(strip, bottom - (strips.length - 1 - row) * STRIP));
+    this.cursor.restore();
+  }
+
+  // The place of the violation's line, if it is in view.
+  get violationX() {
+    const x = this.timeline.violation === null ? -1 : this.x(this.timeline.violation);
+    return x < this.left || x > this.width ? null : x;
+  }
+
+  line(parent, y) {
+    const line = new Line(parent, y, this.left, this.width);
+    if (this.violationX !== null) line.take(this.violationX - 3, this.violationX + 3);
+    return line;
   }
 
   drawAxis(bottom) {
-    let free = 0;
+    const labels = new Line(this.svg, bottom + 15, 0, this.width);
     const write = (x, text) => {
-      const half = (text.length * LETTER_WIDTH) / 2;
-      if (x - half < free || x + half > this.width) return;
-      add(this.svg, "text", { class: "tick", x, y: bottom + 15 }, text);
-      free = x + half + 4;
+      const half = textWidth(text) / 2;
+      if (labels.room(x - half, 1) >= 2 * half) labels.write(text, "faint", x - half);
     };
-    for (const piece of this.pieces) {
+    for (const piece of this.pieces.toSorted((a, b) => !a.squeezed - !b.squeezed)) {
       const [from, to] = [this.clamped(piece.from), this.clamped(piece.to)];
       if (to <= from) continue;
       if (piece.squeezed) {
@@ -168,8 +239,7 @@ class Timeline {
           height: bottom - HEAD,
           "data-detail": detail,
         });
-        free = Math.min(free, from);
-        write((from + to) / 2, `⋯ ${timeText(piece.to - piece.from, 2)} ⋯`);
+        write((from + to) / 2, `⋯ ${timeText(piece.to - piece.from, 3)} ⋯`);
         continue;
       }
       const timeAt = (x) =>
@@ -177,16 +247,17 @@ class Timeline {
       for (const time of roundNumbers(timeAt(from), timeAt(to), (to - from) / 80)) {
         const x = this.x(time);
         add(this.svg, "line", { class: "grid", x1: x, x2: x, y1: HEAD, y2: bottom });
-        if (x < to - 20 || piece === this.pieces.at(-1)) write(x, timeText(time, 9));
+        write(x, timeText(time, 9));
       }
     }
   }
 
   drawViolation(bottom) {
     const { violation, symptom } = this.timeline;
-    const x = violation === null ? -1 : this.x(violation);
-    if (x < this.left || x > this.width) return;
-    const width = symptom.length * (LETTER_WIDTH + 0.6) + 14,
+    const x = this.violationX;
+    if (x === null) return;
+    const text = shortened(symptom, this.width - 14),
+      width = textWidth(text) + 14,
       left = Math.min(Math.max(x - width / 2, 0), this.width - width);
     add(this.svg, "line", { class: "violation", x1: x, x2: x, y1: HEAD - 6, y2: bottom });
     add(this.svg, "rect", {
@@ -198,80 +269,83 @@ class Timeline {
       rx: 4,
       "data-detail": `${symptom} at ${timeText(violation)}`,
     });
-    add(this.svg, "text", { class: "flag", x: left + width / 2, y: 14 }, symptom);
+    add(this.svg, "text", { class: "flag", x: left + width / 2, y: 14 }, text);
   }
 
   drawLane({ name, bars }, top) {
-    add(this.svg, "text", { class: "name", x: 0, y: top + 12 }, shortened(name, this.left));
-    let free = 0;
-    for (const [kind, start, end, label, detail] of bars) {
-      if (this.x(end) < this.left || this.x(start) > this.width) continue;
-      const x = this.clamped(start),
-        width = Math.max(this.clamped(end) - x, 2);
-      const when =
-        end === start
-          ? `at ${timeText(start)}`
-          : end === null
-            ? `from ${timeText(start)} on`
-            : `at ${timeText(start)}, for ${timeText(end - start, 3)}`;
-      const shared = { class: kind, "data-detail": `${detail || label} · ${when}` };
+    const lane = add(this.svg, "g", { "data-lane": name });
+    add(lane, "text", { class: "name", x: 0, y: top + 12 }, name);
+    const shapes = bars
+      .filter(([, start, end]) => this.x(end) >= this.left && this.x(start) <= this.width)
+      .map(([kind, start, end, label, detail, ending]) => {
+        const x = this.clamped(start);
+        const shared = { class: kind, "data-detail": `${detail || label} · ${whenText(start, end, ending)}` };
+        return { kind, label, x, width: Math.max(this.clamped(end) - x, 2), shared };
+      });
+    const [above, on] = [this.line(lane, top - 4), this.line(lane, top + 12)];
+    for (const { kind, x, width, shared } of shapes) {
       if (kind === "death") {
-        add(this.svg, "path", { ...shared, d: `M${x - 4},${top + 4}l8,8m0,-8l-8,8` });
-        const alone = bars.every(([other, , until]) => MARKS.includes(other) || (until !== null && until <= start));
-        if (alone)
-          add(this.svg, "text", { class: "over", x: x + 8, y: top + 12 }, shortened(label, this.width - x - 8));
-        continue;
-      }
-      if (!MARKS.includes(kind)) {
+        add(lane, "path", { ...shared, d: `M${x - 4},${top + 4}l8,8m0,-8l-8,8` });
+        on.take(x - 6, x + 6);
+      } else if (MARKS.includes(kind)) {
+        add(lane, "path", { ...shared, d: `M${x},${top - 1}l-5,-9h10z${kind === "blow" ? `v${BAR + 2}` : ""}` });
+        above.take(x - 7, x + 7);
+        if (kind === "blow") on.take(x - 6, x + 6);
+      } else {
         const inset = kind === "life" ? 5 : kind === "fault" ? -2 : 0;
-        add(this.svg, "rect", { ...shared, x, y: top + inset, width, height: BAR - 2 * inset, rx: 2 });
-        const text = kind === "task" && label.length * LETTER_WIDTH > width - 6 ? "" : shortened(label, width - 4);
-        if (text) add(this.svg, "text", { class: `on ${kind}`, x: x + 3, y: top + 12 }, text);
-        continue;
+        add(lane, "rect", { ...shared, x, y: top + inset, width, height: BAR - 2 * inset, rx: 2 });
       }
-      add(this.svg, "path", { ...shared, d: `M${x},${top - 1}l-5,-9h10z${kind === "blow" ? `v${BAR + 2}` : ""}` });
-      const text = shortened(label, this.width - this.left - 16),
-        room = text.length * LETTER_WIDTH;
-      const from = x + 8 + room <= this.width ? x + 8 : Math.max(x - 8 - room, 0);
-      if (from < free) continue;
-      add(this.svg, "text", { class: `over ${kind}`, x: from, y: top - 3 }, text);
-      free = Math.max(from + room, x) + 6;
+    }
+    // From the top layer down, since a bar hides what lies under it.
+    for (const { kind, label, x, width } of shapes.toReversed()) {
+      if (kind === "death" || kind === "fault" || MARKS.includes(kind)) continue;
+      if (kind !== "life") on.within(label, `on ${kind}`, x + 3, x + width - 2, !/^(task|\d)/.test(label));
+      on.take(x, x + width);
+    }
+    for (const { kind, label, x } of shapes) {
+      if (kind === "death") on.beside(label, "over", x);
+      else if (MARKS.includes(kind)) above.beside(label, `over ${kind}`, x);
     }
   }
 
   drawStrip({ name, steps, limits, limit_name }, bottom) {
+    const strip = add(this.svg, "g", { "data-strip": name });
     const most = Math.max(1, ...[...steps, ...limits].map(([, count]) => count));
-    const y = (count) => bottom - ((STRIP - 20) * count) / most;
+    const y = (count) => bottom - ((STRIP - 26) * count) / most;
     const each = (series, draw) =>
       series.forEach(([start, count], at) => {
         const end = series[at + 1]?.[0] ?? null;
         if (this.x(end) >= this.left && this.x(start) <= this.width)
           draw(this.clamped(start), this.clamped(end), count, start);
       });
-    add(this.svg, "text", { class: "name", x: 0, y: bottom - 16 }, shortened(name, this.left));
-    let free = 0;
+    name.split(" ").forEach((word, at) => add(strip, "text", { class: "name", x: 0, y: y(most) + 12 + 15 * at }, word));
+    const labels = this.line(strip, y(most) - 6),
+      peaks = [];
     each(steps, (from, to, count, start) => {
-      const limit = limits.findLast(([at]) => at <= start)?.[1] ?? count;
-      const shared = { x: from, y: y(count), "data-detail": `${name}: ${count} from ${timeText(start)}` };
-      add(this.svg, "rect", { ...shared, class: "count", width: to - from, height: bottom - y(count) });
-      if (count <= limit) return;
-      add(this.svg, "rect", { ...shared, class: "excess", width: Math.max(to - from, 3), height: y(limit) - y(count) });
-      if (from >= free) add(this.svg, "text", { class: "over failure", x: from + 4, y: y(count) - 3 }, String(count));
-      free = Math.max(free, from + 26);
+      const limit = limits.findLast(([at]) => at <= start)?.[1];
+      const against = limit === undefined ? "" : ` · ${limit_name}: ${counted(limit, name)}`;
+      const detail = `${counted(count, name)} at ${timeText(start)}${against}`;
+      const shared = { x: from, y: y(count), "data-detail": detail };
+      add(strip, "rect", { ...shared, class: "count", width: to - from, height: bottom - y(count) });
+      if (count > limit)
+        add(strip, "rect", { ...shared, class: "excess", width: Math.max(to - from, 3), height: y(limit) - y(count) });
+      if (count > (limit ?? most - 1)) peaks.push({ from, count, kind: count > limit ? "over failure" : "over" });
     });
+    for (const { from, count, kind } of peaks.sort((a, b) => b.count - a.count).slice(0, 1))
+      labels.beside(counted(count, name), kind, from);
     each(limits, (from, to, count) => {
-      add(this.svg, "line", { class: "limit", x1: from, x2: to, y1: y(count), y2: y(count) });
-      add(
-        this.svg,
-        "text",
-        { class: "over", x: from + 2, y: y(count) + (count * 3 > most ? 12 : -3) },
-        `${limit_name} ${count}`,
-      );
+      add(strip, "line", { class: "limit", x1: from, x2: to, y1: y(count), y2: y(count) });
+      labels.within(`${limit_name}: ${counted(count, name)}`, "faint", from, to, false);
     });
   }
 }
 
-drawEach("timeline", (...parts) => {
-  const timeline = new Timeline(...parts);
-  return (width) => timeline.draw(width);
+drawEach("timeline", (data, svg, figure, cursor) => {
+  const timeline = new Timeline(data, svg, figure, cursor);
+  return (width) => {
+    const isFirst = !svg.firstChild;
+    timeline.draw(width);
+    for (const key of isFirst ? figure.querySelectorAll(".key") : [])
+      if (!svg.querySelector(`.${key.classList[1]}:not(text)`)) key.remove();
+  };
 });
