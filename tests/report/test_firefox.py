@@ -3,10 +3,9 @@
 import shutil
 
 import pytest
-from selenium import webdriver
-from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.wait import WebDriverWait
+
+webdriver = pytest.importorskip("selenium.webdriver")
+waiting = pytest.importorskip("selenium.webdriver.support.wait")
 
 
 @pytest.fixture
@@ -29,14 +28,14 @@ def test_the_page_fits_and_works_by_keyboard(eventful, report, firefox, audit):
         firefox.get((folder / "index.html").as_uri())
         assert firefox.execute_script(f"return [innerWidth, ({audit})()]") == [width, []]
 
-    finding = firefox.find_element(By.ID, "finding-1")
+    keys, finding = webdriver.Keys, firefox.find_element("id", "finding-1")
     firefox.execute_script("arguments[0].querySelector('svg').focus()", finding)
-    ActionChains(firefox).send_keys(Keys.ARROW_RIGHT, Keys.ARROW_DOWN, Keys.ARROW_DOWN, Keys.HOME).perform()
-    assert finding.find_element(By.TAG_NAME, "output").text.startswith("the owner · from 0 ms")
+    webdriver.ActionChains(firefox).send_keys(keys.ARROW_RIGHT, keys.ARROW_DOWN, keys.ARROW_DOWN, keys.HOME).perform()
+    assert finding.find_element("tag name", "output").text.startswith("the owner · from 0 ms")
 
-    button = finding.find_element(By.CSS_SELECTOR, "button.copy")
-    button.send_keys(Keys.ENTER)
-    WebDriverWait(firefox, 60).until(lambda _: button.text == "Copied")
+    button = finding.find_element("css selector", "button.copy")
+    button.send_keys(keys.ENTER)
+    waiting.WebDriverWait(firefox, 60).until(lambda _: button.text == "Copied")
     field = firefox.execute_script("return document.body.appendChild(document.createElement('input'))")
-    field.send_keys(Keys.CONTROL, "v")
+    field.send_keys(keys.CONTROL, "v")
     assert field.get_property("value").startswith(f"forkcheck replay {folder}/findings/")
