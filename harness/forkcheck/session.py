@@ -104,7 +104,7 @@ class Session(ExitStack):
                     self._drain(more, Limits(time.monotonic() + _MOST_EXTRA_SECONDS), reruns=reruns)
         for source in sources:
             if isinstance(source, Swept):
-                source.sweep.add_coverage(self.summary.coverage)
+                source.sweep.add_coverage(self.summary.coverage, shard.holds if shard else lambda lot: True)
         if not self.summary.runs and limits.seconds_left < 0:
             self.summary.reasons.append("the time ran out before any run had ended")
 

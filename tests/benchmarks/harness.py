@@ -97,7 +97,14 @@ def untraced(pool, plan, times):
     with tempfile.NamedTemporaryFile(dir="/dev/shm") as journal, open(answers) as answer:
         journal.write(UNTRACED)
         journal.flush()
-        job = {"plan": plan, "marks": [], "pool": pool, "interruptible": False, "records_lines": False}
+        job = {
+            "plan": plan,
+            "marks": [],
+            "pool": pool,
+            "interruptible": False,
+            "records_lines": False,
+            "surveys": False,
+        }
         line = codec.encode(job | {"events": journal.name, "output": os.devnull}) + b"\n"
         with subprocess.Popen([sys.executable, "-c", boot], stdin=subprocess.PIPE, pass_fds=[writing_end]) as template:
             os.close(writing_end)

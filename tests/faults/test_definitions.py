@@ -12,7 +12,7 @@ from forkcheck.faults import DRAWN, EFFECTS, effect_of
 from forkcheck.faults.interface import FaultPoint
 from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.dice import Dice
-from forkcheck.model.faults import AIMED, Anchor, Family, Fault, FaultKind, Point
+from forkcheck.model.faults import AIMED, Actor, Anchor, Family, Fault, FaultKind, Place, Point
 from forkcheck.model.plan import Flow, Step, Task, TaskKind
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.search.plans import plans
@@ -29,10 +29,12 @@ def drawn():
 
 def aimed():
     points = (Point(side, call) for side in ("before", "during", "after") for call in get_args(Family))
-    places = [FaultPoint("worker", "idle", Anchor("task-end", 1), point, True, 2) for point in points]
-    return [
-        fault for effect in EFFECTS.values() for at in places for _, faults in effect.aims_at(at) for fault in faults
-    ]
+    calls = [FaultPoint("worker", "idle", Anchor("task-end", 1), point, 2) for point in points]
+    point = Point("before", actor=Actor("owner", 0), place=Place("pool", "submit", "def submit():", "start"))
+    places = [FaultPoint("owner", "idle", Anchor("call"), point, 2, precedes_call=each) for each in (False, True)]
+    aims = [aim for effect in EFFECTS.values() for at in calls for aim in effect.aims_at(at)]
+    aims += [aim for effect in EFFECTS.values() for at in places for aim in effect.aims_at_place(at)]
+    return [fault for aim in aims for fault in aim]
 
 
 def test_each_action_has_an_effect():

@@ -4,8 +4,9 @@ import pytest
 
 from forkcheck.config import Campaign
 from forkcheck.model.contract import Contract, Subject
-from forkcheck.model.faults import AIMED, Anchor, Fail
-from forkcheck.model.history import NOBODY, Born, History, Named, Syscall
+from forkcheck.model.faults import AIMED, Anchor, Fail, Place
+from forkcheck.model.frames import Frame
+from forkcheck.model.history import NOBODY, Born, History, Named, Passed, Syscall
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.scenario import Faults, Scenario
 from forkcheck.search.fault_points import points_in
@@ -13,10 +14,16 @@ from forkcheck.search.sweep import Sweep
 from forkcheck.targets.pool.target import Pool
 
 BIRTH, TASK_END = Anchor("birth"), Anchor("task-end", 1)
+SIDES = ("before", "after")
 
 
-def call(process, family, *, side="before", anchor=BIRTH, thread=0, nth=1, result=0):
-    return Syscall(200, process, thread, anchor, anchor != BIRTH, family, side, nth, result)
+def call(process, family, *, side="before", anchor=BIRTH, thread=0, nth=1, result=0, line=0):
+    frames = [Frame.of("pool.py", line, "work")] if line else []
+    return Syscall(200, process, thread, anchor, anchor != BIRTH, family, side, nth, result, frames)
+
+
+def passed(process, line, *, thread=0, event="after append"):
+    return Passed(200, Place("pool", "work", line, event), process=process, thread=thread)
 
 
 def recorded(*calls, lives=1):
@@ -40,8 +47,8 @@ def tried(history, *arguments, **settings):
     return [trial.plan for trial in iter(sweep_of(history, *arguments, **settings).next_trial, None)]
 
 
-def coverage_of(sweep):
-    sweep.add_coverage(coverage := {})
+def coverage_of(sweep, is_ours=True):
+    sweep.add_coverage(coverage := {}, lambda lot: is_ours)
     return [(each.covered, each.known) for each in coverage.values() if each.known]
 
 
@@ -56,14 +63,23 @@ def test_only_a_write_that_overfills_a_pipe_can_be_struck_part_way(size, sides):
     assert [at.point.side for at in points_in(history)] == sides
 
 
-def test_a_kill_in_mid_message_comes_first_and_repeats_of_a_call_last():
-    writes = [call(1, "write", anchor=TASK_END, nth=nth) for nth in (1, 2, 3, 4)]
-    faults = [plan.faults[0] for plan in tried(recorded(call(1, "close"), *writes), ["aimed-kill"])]
-    assert [(fault.point.syscall, fault.point.nth) for fault in faults[2:]] == [
-        ("write", 3),
-        ("write", 4),
-        ("close", 1),
-    ]
+def test_each_place_is_attacked_before_any_has_had_many_faults():
+    writes = [call(1, "write", anchor=TASK_END, nth=nth, line=1) for nth in (1, 2, 3, 4)]
+    plans = tried(recorded(*writes, call(1, "close", line=2), call(1, "read", line=3)))
+    assert {plan.faults[0].point.syscall for plan in plans[:5]} == {"write", "close", "read"}
+
+
+def test_a_rare_kind_of_fault_has_as_many_turns_as_a_common_one():
+    reads = [call(0, "read", thread=thread, line=1) for thread in range(1, 50)]
+    plans = tried(recorded(*reads, call(0, "fork", thread=1, line=2)), ["aimed-kill", "aimed-fail"])
+    assert {Fail("EAGAIN"), Fail("ENOMEM")} <= {plan.faults[0].action for plan in plans[:8]}
+
+
+def test_a_place_counts_once_however_often_it_is_passed():
+    writes = [call(1, "write", anchor=TASK_END, nth=nth, side=side, line=1) for nth in (1, 2) for side in SIDES]
+    sweep = sweep_of(history := recorded(*writes))
+    sweep.learn(history)
+    assert coverage_of(sweep) == [(0, 1)]
 
 
 def test_the_order_depends_on_the_seed_alone():
@@ -95,18 +111,41 @@ def test_several_lives_get_only_the_faults_that_may_leak():
     assert not any(fault.kind == "aimed-hold" for plan in plans for fault in plan.faults)
 
 
-def test_a_point_is_covered_once_all_its_faults_have_fired():
+def test_a_place_is_attacked_once_a_fault_has_fired_there_and_counts_in_one_shard():
     sweep = sweep_of(recorded(call(0, "fork", thread=1)), ["aimed-fail"])
-    sweep.report(sweep.next_trial(), fired=True)
+    sweep.report(sweep.next_trial(), [])
     assert coverage_of(sweep) == [(0, 1)]
-    sweep.report(sweep.next_trial(), fired=True)
-    assert coverage_of(sweep) == [(1, 1)]
+    sweep.report(sweep.next_trial(), [0])
+    assert (coverage_of(sweep), coverage_of(sweep, is_ours=False)) == ([(1, 1)], [(0, 1)])
 
 
 def test_a_fault_that_misses_is_tried_once_more_after_the_others():
     sweep = sweep_of(recorded(call(0, "fork", thread=1)), ["aimed-fail"])
-    sweep.report(missed := sweep.next_trial(), fired=False)
-    assert sweep.next_trial() is not missed
-    assert sweep.next_trial() is missed
-    sweep.report(missed, fired=False)
+    sweep.report(missed := sweep.next_trial(), [])
+    assert sweep.next_trial().plan != missed.plan
+    again = sweep.next_trial()
+    assert again.plan == missed.plan
+    sweep.report(again, [])
     assert (sweep.next_trial(), coverage_of(sweep)) == (None, [(0, 1)])
+
+
+def test_pauses_share_a_first_run_and_each_then_has_one_of_its_own():
+    plans = tried(recorded(*(passed(0, f"line {number}", thread=1) for number in range(5))), ["place-pause"])
+    assert [len(plan.faults) for plan in plans] == [5, 1, 1, 1, 1, 1]
+
+
+def test_pauses_that_were_not_reached_are_tried_again_in_smaller_company():
+    sweep = sweep_of(recorded(*(passed(0, f"line {number}") for number in range(8))), ["place-pause"])
+    sweep.report(first := sweep.next_trial(), [0, 1, 2])
+    again = [trial.plan.faults for trial in iter(sweep.next_trial, None) if trial.is_first]
+    assert (again, coverage_of(sweep)) == ([first.plan.faults[3:7], first.plan.faults[7:]], [(3, 8)])
+
+
+def test_ctrl_c_goes_only_to_the_owners_main_thread_and_only_in_the_pools_own_functions():
+    history = recorded(passed(0, "a"), passed(0, "b", thread=1), passed(1, "c"), passed(0, "d", event="before put"))
+    assert [plan.faults[0].place.line for plan in tried(history, ["place-interrupt"])] == ["a"]
+
+
+def test_code_that_a_helper_runs_too_is_no_place_to_kill_a_worker():
+    history = recorded(passed(1, "both"), passed(3, "both"), passed(1, "own"))
+    assert [plan.faults[0].place.line for plan in tried(history, ["place-kill"])] == ["own"]

@@ -4,6 +4,7 @@ Each event is one appended line, so it needs no lock and survives SIGKILL:
 
     KIND TASK VALUE NANOSECONDS     produced, started, done, outcome or cancel; a task's own events give its thread
     leaving 0 0 NANOSECONDS         the owner's exit hooks have run
+    place THREAD JSON               a thread passes a place in the pool's code, which is no progress
     event THREAD JSON               anything else
 
 Lines are written with pwrite, which Linux treats as an append here and which is no fault point. After an event that
@@ -67,6 +68,13 @@ class Journal:
         record = json.dumps({"event": name, "at": time.monotonic_ns(), **fields})
         self._append(f"event {thread or threading.get_native_id()} {record}\n", mark)
 
+    def place(self, fields: dict[str, object], *, mark: bool) -> None:
+        record = json.dumps({"event": "passed", "at": time.monotonic_ns(), **fields})
+        self._append(f"place {threading.get_native_id()} {record}\n", mark)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
     def starts_of(self, task: int) -> int:
         return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0).count(b"\nstarted %d " % task)
 
@@ -75,8 +83,11 @@ class Journal:
 
     def is_alone(self) -> bool:
         self.rows("leaving", (0,), mark=True)
+        return self.is_open(ALONE)
+
+    def is_open(self, gate: int) -> bool:
         try:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, ALONE)
+            fcntl.lockf(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, gate)
         except OSError:
             return False
         return True

@@ -12,8 +12,8 @@ FAILURES = {"fork": [Fail("EAGAIN"), Fail("ENOMEM")], "thread": [Fail("EAGAIN")]
 class FailEffect(Effect[Fail]):
     @staticmethod
     def aims_at(at: FaultPoint) -> Iterator[Aim]:
-        for failure in FAILURES.get(at.point.syscall, ()) if at.point.side == "before" else ():
-            yield -1, (at.fault("aimed-fail", failure),)
+        for failure in FAILURES.get(at.point.syscall or "", ()) if at.point.side == "before" else ():
+            yield (at.fault("aimed-fail", failure),)
 
     def describe(self, whom: str, moment: str) -> str:
         return f"give {self.action.error} to {whom} {moment}".replace(", before its ", ", at its ")

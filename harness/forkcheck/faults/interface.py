@@ -1,7 +1,7 @@
 """What each module of faults provides, and what it is given to draw, aim and fire with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from forkcheck.model.dice import Dice
@@ -13,8 +13,8 @@ BLOCKING = ("read", "write", "poll", "lock", "sleep", "accept", "wait")
 
 Script = Iterator[int]
 """A fault in progress. It yields the nanoseconds to wait before it goes on."""
-Aim = tuple[int, tuple[Fault, ...]]
-"""Faults for one point, after a cost that puts off those that find less."""
+Aim = tuple[Fault, ...]
+"""Faults that fire together at one point."""
 
 
 class Moment(NamedTuple):
@@ -47,15 +47,20 @@ class Draw:
 
 
 class FaultPoint(NamedTuple):
-    """A system call of a recorded run. `under_way` says that a task has started by then."""
+    """A system call or a place of a recorded run."""
 
     role: Role
     phase: Phase
     anchor: Anchor
     point: Point
-    under_way: bool
     exposed_workers: int
-    """The pool's size if it is under way and some worker is alive, and else 0."""
+    """The pool's size if a task has started by then and some worker is alive, and else 0."""
+    spot: Hashable = None
+    """What it is counted as: the same for all points at one place in the code."""
+    path: Hashable = None
+    """What sets it apart from others at its spot, such as the calls that led there."""
+    precedes_call: bool = False
+    """Whether the owner lets the pool come to rest here, and then makes a call that could race with it."""
 
     def fault(self, kind: FaultKind, action: Any, target: Victims = "here", count: int = 1) -> Fault:
         return Fault(kind, self.phase, action, self.anchor, self.point, target=target, count=count)
@@ -64,6 +69,7 @@ class FaultPoint(NamedTuple):
 class Clock(Protocol):
     now: int
     last_birth: int
+    progress: int
 
 
 class Strike(Protocol):
@@ -88,6 +94,11 @@ class Strike(Protocol):
     def hold_thread(self) -> None: ...
     def release_thread(self) -> None: ...
     def fail_call(self, error_number: int) -> None: ...
+    def seconds_to_rest(self) -> float | None:
+        """None while any thread runs. Else how long it may be until one that sleeps briefly wakes by itself."""
+
+    def let_owner_go_on(self) -> bool:
+        """Whether it was letting the pool come to rest."""
 
 
 class Effect[A: Action](ABC):
@@ -101,6 +112,11 @@ class Effect[A: Action](ABC):
 
     @staticmethod
     def aims_at(at: FaultPoint) -> Iterator[Aim]:
+        """The faults for a system call."""
+        return iter(())
+
+    @staticmethod
+    def aims_at_place(at: FaultPoint) -> Iterator[Aim]:
         return iter(())
 
     def simplified(self, dice: Dice) -> A:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from forkcheck.faults.interface import BLOCKING, Aim, Draw, Effect, FaultPoint, Script, Strike
-from forkcheck.model.faults import HARMLESS, KILL, TERM, Fault, Signal
+from forkcheck.model.faults import HARMLESS, INT, KILL, TERM, Fault, Signal
 from forkcheck.model.units import SignalName
 
 HANDLED = SignalName("SIGURG")
@@ -37,13 +37,20 @@ class SignalEffect(Effect[Signal]):
     @staticmethod
     def aims_at(at: FaultPoint) -> Iterator[Aim]:
         call, side = at.point.syscall, at.point.side
-        mid_message = call in ("read", "write") and at.phase in ("receiving", "replying")
-        cost = 2 if at.role != "worker" else -2 if mid_message else 0 if call in BLOCKING else 1
-        yield cost, (at.fault("aimed-kill", Signal(KILL)),)
+        yield (at.fault("aimed-kill", Signal(KILL)),)
         if side == "during" or (side == "before" and call in BLOCKING):
-            yield (-1 if side == "during" else 1), (at.fault("aimed-signal", Signal(HANDLED)),)
+            yield (at.fault("aimed-signal", Signal(HANDLED)),)
         if side == "before" and at.role == "worker":
-            yield 3, (at.fault("aimed-signal", Signal(TERM)),)
+            yield (at.fault("aimed-signal", Signal(TERM)),)
+
+    @staticmethod
+    def aims_at_place(at: FaultPoint) -> Iterator[Aim]:
+        """Only a main thread runs handlers. What an exception does to a function outside the pool is not its affair."""
+        actor, place = at.point.actor, at.point.place
+        assert actor and place
+        yield (at.fault("place-kill", Signal(KILL)),)
+        if at.role == "owner" and not actor.thread and not place.event.startswith("before"):
+            yield (at.fault("place-interrupt", Signal(INT)),)
 
     def describe(self, whom: str, moment: str) -> str:
         return f"{self.action.signal} {whom} {moment}"

@@ -83,7 +83,12 @@ def _unusual(history: History) -> list[Reached]:
 
 def landings(history: History) -> dict[int, Frame]:
     """For each fault that fired in Python, the innermost frame of the pool's own."""
-    return {event.fault: own[0] for event in reversed(history.all(Fired)) if (own := own_frames(event.frames))}
+    return {event.fault: own[0] for event in reversed(history.all(Fired)) if (own := _landed(history, event))}
+
+
+def _landed(history: History, fired: Fired) -> list[Frame]:
+    """A place is the pool's own, even in a module of the standard library that the pool builds on."""
+    return fired.frames if history.plan.faults[fired.fault].place else own_frames(fired.frames)
 
 
 def tracebacks(history: History) -> list[Traceback]:

@@ -17,19 +17,21 @@ Family = Literal[
 ]  # fmt: skip
 Ending = Literal["term-owner", "kill-owner", "signal-owner", "signal-group"]
 Dooming = Literal["stillbirth"]
-Aimed = Literal["aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"]
+AtCalls = Literal["aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"]
+AtPlaces = Literal["place-pause", "place-interrupt", "place-kill"]
 FaultKind = Literal[
     "kill-busy", "kill-idle", "kill-several", "kill-all", Dooming,
-    "storm-workers", "storm-owner", "storm-group", "signal-workers", Ending, Aimed,
+    "storm-workers", "storm-owner", "storm-group", "signal-workers", Ending, AtCalls, AtPlaces,
 ]  # fmt: skip
 Victims = Literal["here", "workers", "busy-workers", "idle-workers", "owner", "group"]
 
 ENDS_OWNER = frozenset(get_args(Ending))
 DOOMING = frozenset(get_args(Dooming))
 """The kinds under which workers die as they start."""
-AIMED = frozenset(get_args(Aimed))
+AT_CALLS, AT_PLACES = frozenset(get_args(AtCalls)), frozenset(get_args(AtPlaces))
+AIMED = AT_CALLS | AT_PLACES
 
-KILL, TERM = SignalName("SIGKILL"), SignalName("SIGTERM")
+KILL, TERM, INT = SignalName("SIGKILL"), SignalName("SIGTERM"), SignalName("SIGINT")
 HARMLESS = frozenset({"SIGCHLD", "SIGWINCH", "SIGURG", "SIGSTOP", "SIGCONT"})
 """The signals that end no process, whatever handlers it has."""
 
@@ -55,13 +57,36 @@ class Actor(Value, frozen=True):
     thread: Count = 0
 
 
+class Place(Value, frozen=True):
+    """Where the interpreter could switch threads, named so that an edit elsewhere in the file does not move it.
+
+    `line` is the line's text, which `repeat` earlier lines of the function have too.
+    """
+
+    module: str
+    function: str
+    line: str
+    event: Annotated[str, Meta(pattern="^(start$|loop$|before |after )")]
+    """The function starts, a loop goes round, or the line calls the function that is named."""
+    repeat: Count = 0
+
+
 class Point(Value, frozen=True):
-    """The `nth` system call of a family since the anchor, made by `actor` or else by the anchor's own thread."""
+    """The `nth` system call of a family since the anchor, made by `actor` or else by the anchor's own thread.
+
+    With a `place` instead, it is the `nth` time that any thread like the actor gets there: one in a process of its
+    role, and a main thread if it is one.
+    """
 
     side: Literal["before", "during", "after"]
-    syscall: Family
+    syscall: Family | None = None
     nth: Annotated[int, Meta(ge=1)] = 1
     actor: Actor | None = None
+    place: Place | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.syscall) == bool(self.place) or (self.place and (not self.actor or self.side != "before")):
+            raise ValueError('a point needs a system call, or else a place with an actor and the side "before"')
 
 
 class Action(Value, frozen=True, tag_field="do", tag=str.lower):
@@ -81,9 +106,14 @@ class Storm(Action, frozen=True):
 
 
 class Hold(Action, frozen=True):
-    """The thread at the point stands still while the others go on."""
+    """The thread at the point stands still while the others go on. At a place, it does so without the GIL.
+
+    It may end early, `until` the others can go no further. With "next call", an owner that is letting the pool come to
+    rest then goes on with its calls, and the hold lasts until the others can go no further again.
+    """
 
     duration_ms: Duration
+    until: Literal["time", "rest", "next call"] = "time"
 
 
 class Fail(Action, frozen=True):
@@ -116,8 +146,14 @@ class Fault(Value, frozen=True):
             raise ValueError("a hold or a failed call needs a point, and no delay")
         if self.action == Signal(SignalName("SIGSTOP")):
             raise ValueError("SIGSTOP belongs in a storm, which ends with SIGCONT")
-        if isinstance(self.action, Fail) and self.point and self.point.side != "before":
-            raise ValueError("a call can be failed only before it is made")
+        if isinstance(self.action, Fail) and self.point and (self.point.side != "before" or self.place):
+            raise ValueError("only a system call can be failed, and only before it is made")
+        if self.place and self.delay_ms:
+            raise ValueError("a fault at a place has no delay")
+
+    @property
+    def place(self) -> Place | None:
+        return self.point.place if self.point else None
 
     @property
     def site(self) -> Role:

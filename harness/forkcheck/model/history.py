@@ -13,7 +13,7 @@ from msgspec import field
 
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Contract, Use
-from forkcheck.model.faults import Anchor, Family, Role
+from forkcheck.model.faults import Anchor, Family, Place, Role
 from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Invariant
@@ -286,12 +286,24 @@ class Syscall(Record):
     side: Literal["before", "after"]
     nth: int
     result: int = 0
+    frames: list[Frame] = []
+    """The pool's own."""
+
+
+class Passed(Record):
+    """A thread is at a place in the pool's code. At a fault's place it gives its `frames`, and waits at a `gate`."""
+
+    place: Place
+    frames: list[Frame] = []
+    gate: int = 0
+    process: int = NOBODY
+    thread: int = 0
 
 
 Event = (
     Born | Executed | Named | Died | Exited | Reaped | Zombie | Orphans
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
-    | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall
+    | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall | Passed
     | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
 )  # fmt: skip
 

@@ -21,7 +21,7 @@ from forkcheck.model import codec
 from forkcheck.model.codec import Value
 from forkcheck.model.contract import Count
 from forkcheck.model.errors import UsageError
-from forkcheck.model.faults import AIMED
+from forkcheck.model.faults import AT_CALLS
 from forkcheck.model.plan import MAX_WORKERS, Exit, Open, Plan, Workers
 from forkcheck.model.program import COMMAND, Program
 from forkcheck.model.scenario import Faults, Scenario
@@ -64,7 +64,7 @@ def watch(command: Sequence[str], progress: Progress, keywords: dict[str, Any]) 
         for descriptor in streams:
             session.callback(os.close, descriptor)
         subject = session.subject_of(TargetSpec(COMMAND, streams=streams), shlex.join(command), limits)
-        aimed: Any = tuple(sorted(AIMED)) if own.sweep else ()
+        aimed: Any = tuple(sorted(AT_CALLS)) if own.sweep else ()
         campaign = config.campaign(Scenario(name="watch", faults=Faults(aimed)), subject)
         campaign = dataclasses.replace(campaign, program=plan.program)
         seed, required = config.seed, [" or ".join(sorted(set(each))) for each in kinds]

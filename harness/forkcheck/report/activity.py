@@ -170,4 +170,5 @@ def _faults(facts: Facts) -> Placed:
 def _fault_name(fault: Fault) -> str:
     point = fault.point
     where = f" {point.side} {point.syscall} #{point.nth}" if point else ""
+    where = f" in {fault.place.function}" if fault.place else where
     return effect_of(fault).label() + where

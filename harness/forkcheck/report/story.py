@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from forkcheck.faults import effect_of
-from forkcheck.model.faults import Actor, Fault
+from forkcheck.model.faults import Actor, Fault, Place, Point
 from forkcheck.model.frames import Frame
 from forkcheck.model.plan import Exit, Plan
 from forkcheck.model.units import counted
@@ -41,14 +41,17 @@ def _ordinal(number: int) -> str:
     return f"{number}{'th' if number % 100 in (11, 12, 13) else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
 
 
-def _actor(actor: Actor) -> str:
+def _actor(point: Point, actor: Actor) -> str:
+    if point.place:
+        process = "the owner" if actor.role == "owner" else f"a {actor.role}"
+        return f"a background thread of {process}" if actor.thread else process
     process = "the owner" if actor.role == "owner" else f"{actor.role} {actor.process}"
     return f"thread {actor.thread} of {process}" if actor.thread else process
 
 
 def _fault(plan: Plan, fault: Fault, landing: Frame | None) -> str:
     point = fault.point
-    here = _actor(point.actor) if point and point.actor else f"the {fault.site}"
+    here = _actor(point, point.actor) if point and point.actor else f"the {fault.site}"
     several = "every worker" if fault.count >= plan.workers > 1 else counted(fault.count, "worker")
     whom = {
         "here": here if fault.lethal is False or not point or not point.actor else here.rpartition(" of ")[2],
@@ -59,13 +62,27 @@ def _fault(plan: Plan, fault: Fault, landing: Frame | None) -> str:
         "idle-workers": several.replace("worker", "idle worker"),
     }[fault.target]
     moment = _anchor(plan, fault)
-    if point:
+    if point and point.place:
+        return effect_of(fault).describe(whom, _at_place(point, point.place, "it" if whom == here else here, landing))
+    if point and point.syscall:
         call = _SYSCALL_NAMES.get(point.syscall, point.syscall)
         call = call if landing and point.nth == 1 else f"{_ordinal(point.nth)} {call}"
         side = "part-way through" if point.side == "during" else point.side
         moment += f", {side} its {call}" if whom == here else f", {side} the {call} of {here}"
     moment += f"{' at' if point else ', at'} {landing.text}" if landing else ""
     return effect_of(fault).describe(whom, moment)
+
+
+def _at_place(point: Point, place: Place, who: str, landing: Frame | None) -> str:
+    side, _, callee = place.event.partition(" ")
+    event = {
+        "start": f"as {who} enters {place.function}()",
+        "loop": f"as {who} goes round a loop",
+        "before": f"as {who} calls {callee}()",
+        "after": f"once {who} has called {callee}()",
+    }[side]
+    turn = f" for the {_ordinal(point.nth)} time" if point.nth > 1 else ""
+    return f"{event}{turn}, at {landing.text if landing else f'`{place.line}` in {place.module}'}"
 
 
 def _anchor(plan: Plan, fault: Fault) -> str:

@@ -8,6 +8,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from forkcheck.config import Limits
 from forkcheck.model.verdict import Result
 from forkcheck.report.totals import Totals
@@ -161,4 +163,5 @@ class Engine:
         overtime = _OVERTIME_SECONDS + (2 * max(plan.seconds or 0, self._longest) if plan.open_ended else 0)
         deadline = min(self._limits.deadline + overtime, latest_end(plan))
         keep = trial.record or self._totals.wants_sample(plan)
-        return run(Order(plan, contract, deadline, hasty, trial.record, keep, share_seconds=trial.share_seconds))
+        order = Order(plan, contract, deadline, hasty, trial.record, keep, share_seconds=trial.share_seconds)
+        return run(replace(order, survey=trial.survey))

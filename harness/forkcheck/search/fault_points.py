@@ -11,10 +11,8 @@ from forkcheck.model.history import History, Returned, Syscall
 from forkcheck.model.node import Node
 from forkcheck.model.plan import PIPE_BYTES, Exit, Open, Shutdown
 from forkcheck.model.tree import Tree
+from forkcheck.supervisor.points import MOST_FROM_OWN_EVENT, MOST_FROM_SHARED_EVENT
 
-_MOST_FROM_OWN_EVENT = 4
-_MOST_FROM_SHARED_EVENT = 10
-"""Later calls of a family repeat the earlier ones, and their number varies from run to run."""
 _CARRYING = ("read", "write")
 
 
@@ -43,7 +41,7 @@ def _points(
 ) -> Iterator[FaultPoint]:
     for position, call in enumerate(calls):
         is_drivers = node.role == "owner" and not call.thread and not call.own and not history.plan.open_ended
-        if is_drivers or call.nth > (_MOST_FROM_OWN_EVENT if call.own else _MOST_FROM_SHARED_EVENT):
+        if is_drivers or call.nth > (MOST_FROM_OWN_EVENT if call.own else MOST_FROM_SHARED_EVENT):
             continue
         under_way = call.at > first_task
         among_workers = under_way and any(each.born < call.at < (each.died or history.end) for each in workers)
@@ -51,9 +49,13 @@ def _points(
         actor = None if call.own else Actor(node.role, call.process, call.thread)
         phase = _phase(history, node, calls, position, first_task)
         point = Point(call.side, call.family, call.nth, actor)
-        yield FaultPoint(node.role, phase, call.anchor, point, under_way, exposed)
+        # Without Python's frames, the role and the phase have to stand for the line.
+        lines, plan = tuple(frame.text for frame in call.frames), history.plan
+        spot = (lines[0] if lines else (node.role, phase), call.family)
+        path = (lines, call.side, min(call.nth, 2), phase, under_way, plan.handlers, plan.lives)
+        yield FaultPoint(node.role, phase, call.anchor, point, exposed, spot, path)
         if call.family in _CARRYING and call.result > PIPE_BYTES:
-            yield FaultPoint(node.role, phase, call.anchor, replace(point, side="during"), under_way, exposed)
+            yield FaultPoint(node.role, phase, call.anchor, replace(point, side="during"), exposed, spot, path)
 
 
 def _phase(history: History, node: Node, calls: list[Syscall], position: int, first_task: int) -> Phase:

@@ -8,11 +8,12 @@ from zlib import crc32
 
 from forkcheck.config import Campaign
 from forkcheck.model import codec
-from forkcheck.model.faults import AIMED
+from forkcheck.model.faults import AT_CALLS, AT_PLACES
 from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.search.plans import plans
+from forkcheck.search.races import with_races
 from forkcheck.search.sweep import FaultTrial, Sweep
 from forkcheck.search.workloads import workloads
 from forkcheck.triage.failure import clears
@@ -32,6 +33,7 @@ class Trial:
     lot: int | None = None
     is_foreign: bool = False
     share_seconds: float | None = None
+    survey: bool = False
 
 
 class Source(Protocol):
@@ -76,10 +78,15 @@ class Replayed:
 
 
 class Swept:
-    """Records the `fixed` workloads and aims faults at their points. Then it goes on to the `drawn` ones."""
+    """Records the `fixed` workloads and aims faults at their points. Then it goes on to the `drawn` ones.
 
-    def __init__(self, campaign: Campaign, seed: int, fixed: Iterable[Plan], drawn: Iterable[Plan] = ()) -> None:
-        self.campaign = campaign
+    The points are system calls or, if it `surveys`, places in the pool's code.
+    """
+
+    def __init__(
+        self, campaign: Campaign, seed: int, fixed: Iterable[Plan], drawn: Iterable[Plan] = (), *, surveys: bool = False
+    ) -> None:
+        self.campaign, self._surveys = campaign, surveys
         self.sweep = Sweep(campaign, seed)
         self._workloads, self._drawn = deque(fixed), iter(drawn)
         self._recordings: dict[Trial, Result | None] = {}
@@ -95,17 +102,17 @@ class Swept:
                 self._workloads.extend(filter(None, [next(self._drawn, None)]))
             if not (is_due and self._workloads) and (aimed := self.sweep.next_trial()):
                 self._aims += 1
-                return Trial(aimed.plan, aimed=aimed, avoidable=not aimed.is_put_off, lot=_lot(aimed))
+                return Trial(aimed.plan, aimed=aimed, avoidable=not aimed.is_put_off, lot=aimed.lot)
         if not self._workloads:
             return None
         self._aims, self._recorded = 0, self._recorded + 1
-        trial = Trial(self._workloads.popleft(), record=True, avoidable=False)
+        trial = Trial(self._workloads.popleft(), record=True, avoidable=False, survey=self._surveys)
         self._recordings[trial] = None
         return trial
 
     def ended(self, trial: Trial, result: Result | None) -> None:
         if trial.aimed and result:
-            self.sweep.report(trial.aimed, fired=len(result.fired) == len(trial.plan.faults))
+            self.sweep.report(trial.aimed, result.fired)
         elif trial.aimed:
             self.sweep.put_off(trial.aimed)
         else:
@@ -118,14 +125,10 @@ class Swept:
                     self.sweep.learn(codec.decode(recorded.history, History))
 
 
-def _lot(aimed: FaultTrial) -> int:
-    """Each machine records its own points, so they are dealt by what they are, and not by their order."""
-    plan, fault = aimed.plan, aimed.plan.faults[0]
-    return crc32(codec.encode([plan.steps, plan.options, fault.anchor, fault.point]))
-
-
 def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> Iterator[Source]:
-    if not AIMED.isdisjoint(campaign.scenario.faults.kinds):
-        yield Swept(campaign, seed, workloads(campaign), plans(campaign, seed, for_sweep=True) if endless else ())
+    for kinds, fixed in ((AT_CALLS, workloads), (AT_PLACES, with_races)):
+        if not kinds.isdisjoint(campaign.scenario.faults.kinds):
+            drawn = plans(campaign, seed, for_sweep=True) if endless else ()
+            yield Swept(campaign, seed, fixed(campaign), drawn, surveys=kinds is AT_PLACES)
     if not campaign.is_aimed_only:
         yield Drawn(campaign, plans(campaign, seed))

@@ -1,123 +1,202 @@
-"""Tries each fault at each recorded point, the least tried kinds of point first."""
+"""Tries each fault at each recorded point.
+
+Every other run goes to places that no fault has been tried at. In the rest the kinds of fault take turns, and each kind
+goes to the point least like those that it has had.
+"""
 
 import heapq
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import batched, zip_longest
 from random import Random
-from typing import get_args
+from typing import NamedTuple, get_args
+from zlib import crc32
 
 from msgspec.structs import replace
 
 from forkcheck.config import Campaign
 from forkcheck.faults import EFFECTS
-from forkcheck.faults.fail import FAILURES
 from forkcheck.faults.interface import Aim, FaultPoint
 from forkcheck.faults.kill import HANDLED
-from forkcheck.model.faults import Fault, Phase
-from forkcheck.model.history import Executed, History
+from forkcheck.model.faults import KILL, Anchor, Fault, Phase
+from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Coverage
 from forkcheck.search.fault_points import points_in
+from forkcheck.search.place_points import places_in
 
-_TRIES = 2
-"""How often a fault is tried before its point counts as out of reach."""
-_LAST = 10**6
-_EXEC_COST = 2
-"""A workload that starts fresh interpreters takes several times as long."""
+_MOST_PAUSES = 32
+"""In one run."""
 
 
-@dataclass(eq=False)
-class _Progress:
-    phase: Phase
-    unfired: int = 0
+class Attack(NamedTuple):
+    at: FaultPoint
+    faults: Aim
+
+    @property
+    def is_pause(self) -> bool:
+        return [fault.kind for fault in self.faults] == ["place-pause"]
+
+    @property
+    def kind(self) -> Hashable:
+        variety = tuple((fault.action, fault.target) for fault in self.faults)
+        actor = self.at.point.actor
+        return self.at.role, bool(actor and actor.thread), self.at.point.side == "during", variety
+
+    @property
+    def likeness(self) -> Hashable:
+        """A kill at a place has few ways to go, so what led there is left out."""
+        is_kill = self.at.point.place and any(KILL in fault.signals for fault in self.faults)
+        return self.at.spot, self.kind, None if is_kill else self.at.path
 
 
 @dataclass(order=True)
 class FaultTrial:
-    """One plan of a sweep."""
+    """One run of a sweep."""
 
     rank: tuple[int, float]
-    plan: Plan = field(compare=False)
-    progress: _Progress = field(compare=False)
-    tries: int = field(default=0, compare=False)
+    workload: Plan = field(compare=False)
+    attacks: list[Attack] = field(compare=False)
+    is_first: bool = field(default=False, compare=False)
+    """Whether it is there to attack its places for the first time."""
+    is_put_off: bool = field(default=False, compare=False)
 
     @property
-    def is_put_off(self) -> bool:
-        return self.rank[0] == _LAST
+    def plan(self) -> Plan:
+        faults, workload = tuple(fault for attack in self.attacks for fault in attack.faults), self.workload
+        handlers = () if workload.open_ended else sorted({*workload.handlers, *({HANDLED} & set(faults[0].signals))})
+        return replace(workload, faults=faults, handlers=tuple(handlers))
+
+    @property
+    def lot(self) -> int:
+        """Each machine records its own points, so they are dealt to shards by their places, and not by their order."""
+        return _lot(self.attacks[0].at.spot)
 
 
 class Sweep:
     def __init__(self, campaign: Campaign, seed: int) -> None:
         self._campaign = campaign
-        self._seed = seed
-        self._trials: list[FaultTrial] = []
-        self._points: list[_Progress] = []
-        self._seen: Counter[object] = Counter()
+        self._random = Random(seed)
+        self._first: deque[FaultTrial] = deque()
+        self._by_kind: dict[Hashable, list[FaultTrial]] = {}
+        """Heaps, in the order of their turns."""
+        self._last: deque[FaultTrial] = deque()
+        self._turns = 0
+        self._known: dict[Hashable, Phase] = {}
+        self._attacked: set[Hashable] = set()
+        self._seen: Counter[Hashable] = Counter()
         self._fired: Counter[tuple[Phase, str]] = Counter()
 
     def learn(self, history: History) -> None:
         """Take in the points of a recorded run."""
-        shuffle = Random(f"{self._seed}/{len(self._points)}")
-        plan, surcharge = history.plan, _EXEC_COST if history.first(Executed) else 0
-        for at in points_in(history):
-            progress = _Progress(at.phase)
-            for cost, faults in self._aims_at(at, plan):
-                point, variety = at.point, tuple((fault.action, fault.target) for fault in faults)
-                place = (at.role, at.phase, point.syscall, point.side, min(point.nth, 2))
-                likeness = (place, variety, _occasion(at, plan), plan.lives)
-                self._seen[likeness] += 1
-                handlers = () if plan.open_ended else sorted({*plan.handlers, *({HANDLED} & set(faults[0].signals))})
-                rank = (self._seen[likeness] + cost + surcharge, shuffle.random())
-                aimed = replace(plan, faults=faults, handlers=tuple(handlers))
-                heapq.heappush(self._trials, FaultTrial(rank, aimed, progress))
-                progress.unfired += 1
-            if progress.unfired:
-                self._points.append(progress)
+        plan = history.plan
+        at_calls = [attack for at in points_in(history) for attack in self._attacks(at, plan)]
+        self._random.shuffle(at_calls)
+        for attack in at_calls:
+            if self._is_new(attack):
+                self._add_first(plan, [attack], 1)
+            else:
+                self._add(plan, [attack], self._seen[attack.likeness])
+            self._seen[attack.likeness] += 1
+        self._learn_places(plan, [attack for at in places_in(history) for attack in self._attacks(at, plan)])
 
-    def _aims_at(self, at: FaultPoint, plan: Plan) -> Iterator[Aim]:
+    def _learn_places(self, plan: Plan, attacks: list[Attack]) -> None:
+        """There are ten places to a system call, so none is tried twice in the same way, and pauses share runs."""
+        new = [attack for attack in attacks if attack.is_pause and self._is_new(attack)]
+        self._random.shuffle(new)
+        # A pause may hide the race of a later one, so each is tried again apart from the others.
+        self._add_first(plan, new, _MOST_PAUSES)
+        alike: defaultdict[Hashable, list[Attack]] = defaultdict(list)
+        for attack in attacks:
+            self._is_new(attack)
+            if not self._seen[attack.likeness]:
+                alike[attack.likeness].append(attack)
+        self._seen.update(alike.keys())
+        rounds: defaultdict[Hashable, defaultdict[Anchor, list[Attack]]] = defaultdict(lambda: defaultdict(list))
+        for first, *others in alike.values():
+            if first.is_pause and first.at.precedes_call:
+                # The pool comes to rest between such rounds, so there one pause cannot hide another.
+                anchored = rounds[first.kind]
+                chosen = min([first, *others], key=lambda attack: len(anchored[attack.at.anchor]))
+                anchored[chosen.at.anchor].append(chosen)
+            else:
+                self._add(plan, [first])
+        for anchored in rounds.values():
+            for together in zip_longest(*anchored.values()):
+                self._add(plan, [*filter(None, together)])
+
+    def _is_new(self, attack: Attack) -> bool:
+        """Its place is known from here on."""
+        is_new = attack.at.spot not in self._known
+        self._known.setdefault(attack.at.spot, attack.at.phase)
+        return is_new
+
+    def _add_first(self, plan: Plan, attacks: list[Attack], together: int) -> None:
+        shares = batched(attacks, together, strict=False)
+        self._first.extend(FaultTrial((0, 0), plan, [*share], is_first=True) for share in shares)
+
+    def _add(self, plan: Plan, attacks: list[Attack], repeats: int = 0) -> None:
+        """A run with more faults is worth more."""
+        trial = FaultTrial((repeats - len(attacks), self._random.random()), plan, attacks)
+        heapq.heappush(self._by_kind.setdefault(attacks[0].kind, []), trial)
+
+    def _attacks(self, at: FaultPoint, plan: Plan) -> Iterator[Attack]:
         kinds, contract = self._campaign.scenario.faults.kinds, self._campaign.contract
-        for cost, faults in (aim for effect in EFFECTS.values() for aim in effect.aims_at(at)):
-            is_fair = contract.survives_helper_death or not (faults[0].lethal and faults[0].victim == "helper")
-            if is_fair and all(fault.kind in kinds for fault in faults) and (plan.lives == 1 or _may_leak(faults)):
-                yield cost, faults
+        for effect in EFFECTS.values():
+            for faults in effect.aims_at_place(at) if at.point.place else effect.aims_at(at):
+                is_fair = contract.survives_helper_death or not (faults[0].lethal and faults[0].victim == "helper")
+                if is_fair and all(fault.kind in kinds for fault in faults) and (plan.lives == 1 or _may_leak(faults)):
+                    yield Attack(at, faults)
 
     @property
     def has_trials(self) -> bool:
-        return bool(self._trials)
+        return bool(self._first or self._by_kind or self._last)
 
     def next_trial(self) -> FaultTrial | None:
-        return heapq.heappop(self._trials) if self._trials else None
+        self._turns += 1
+        if self._first and (self._turns % 2 or not self._by_kind):
+            return self._first.popleft()
+        if not self._by_kind:
+            return self._last.popleft() if self._last else None
+        trial = heapq.heappop(trials := self._by_kind.pop(kind := next(iter(self._by_kind))))
+        if trials:
+            self._by_kind[kind] = trials
+        return trial
 
     def put_off(self, trial: FaultTrial) -> None:
-        trial.rank = (_LAST, trial.rank[1])
-        heapq.heappush(self._trials, trial)
+        trial.is_put_off = True
+        self._last.append(trial)
 
-    def report(self, trial: FaultTrial, *, fired: bool) -> None:
-        trial.tries += 1
-        if fired:
-            trial.progress.unfired -= 1
-            self._fired[trial.progress.phase, trial.plan.faults[-1].kind] += 1
-        elif trial.tries < _TRIES:
-            self.put_off(trial)
+    def report(self, trial: FaultTrial, fired: Collection[int]) -> None:
+        """What missed is tried once more in the end. Pauses that shared a first run are tried in smaller company."""
+        missed, index = [], 0
+        for attack in trial.attacks:
+            index += len(attack.faults)
+            if all(each in fired for each in range(index - len(attack.faults), index)):
+                self._attacked.add(attack.at.spot)
+                self._fired[self._known[attack.at.spot], attack.faults[-1].kind] += 1
+            else:
+                missed.append(attack)
+        if trial.is_first and len(trial.attacks) > 1:
+            missed = [attack for attack in missed if attack.at.spot not in self._attacked]
+            self._add_first(trial.workload, missed, len(trial.attacks) // 2)
+        elif missed and not trial.is_put_off:
+            self.put_off(FaultTrial(trial.rank, trial.workload, missed))
 
-    def add_coverage(self, coverage: dict[Phase, Coverage]) -> None:
+    def add_coverage(self, coverage: dict[Phase, Coverage], is_ours: Callable[[int], bool]) -> None:
+        """A shard counts only the places that are dealt to it, so that the shards' counts add up."""
         for phase in get_args(Phase):
             coverage.setdefault(phase, Coverage())
-        for progress in self._points:
-            coverage[progress.phase].known += 1
-            coverage[progress.phase].covered += not progress.unfired
+        for spot, phase in self._known.items():
+            coverage[phase].known += 1
+            coverage[phase].covered += spot in self._attacked and is_ours(_lot(spot))
         for (phase, kind), count in self._fired.items():
             coverage[phase].faults[kind] = coverage[phase].faults.get(kind, 0) + count
 
 
-def _occasion(at: FaultPoint, plan: Plan) -> tuple[str, ...]:
-    """What sets a point apart from the same call in another workload."""
-    # A replacement is forked by other code than the first workers, and for a reason of its own.
-    replacing = ("under way", *plan.options) if at.under_way else ()
-    if at.point.syscall == "sigaction" and plan.handlers:
-        return (*plan.handlers, *replacing)
-    return replacing if at.point.syscall in FAILURES else ()
+def _lot(spot: Hashable) -> int:
+    return crc32(ascii(spot).encode())
 
 
 def _may_leak(faults: tuple[Fault, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -9,7 +10,8 @@ from forkcheck.faults import effect_of
 from forkcheck.faults.interface import MS, Script
 from forkcheck.kernel import procfs
 from forkcheck.model.faults import Fault, time_for_faults
-from forkcheck.model.history import OWNER
+from forkcheck.model.history import OWNER, Passed
+from forkcheck.supervisor.arrivals import Arrival
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.strike import Strike
@@ -17,8 +19,9 @@ from forkcheck.supervisor.tracking import Process, Thread
 
 
 class FaultInjector:
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState, let_owner_go_on: Callable[[], bool]) -> None:
         self._state = state
+        self._let_owner_go_on = let_owner_go_on
         self._faults = state.plan.faults
         self._unanchored: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
         self._countdowns: dict[int, Countdown] = {}
@@ -80,8 +83,11 @@ class FaultInjector:
     def steps(self, thread: Thread) -> bool:
         """A named actor is stepped from its birth: to stop it only at the anchor would cut its blocked call short."""
         points = (self._faults[index].point for index in self._unfired)
-        return any(point and point.actor and is_actor(thread, point.actor) for point in points) or any(
-            countdown.origin is thread and countdown.concerns(thread) for countdown in self._countdowns.values()
+        return any(
+            point and point.syscall and point.actor and is_actor(thread, point.actor) for point in points
+        ) or any(
+            countdown.point.syscall and countdown.origin is thread and countdown.concerns(thread)
+            for countdown in self._countdowns.values()
         )
 
     def passed(self, thread: Thread, passage: Passage) -> None:
@@ -89,6 +95,20 @@ class FaultInjector:
             if countdown.reached(thread, passage):
                 del self._countdowns[index]
                 self._begin(index, thread)
+
+    def arrived(self, thread: Thread | None, passed: Passed) -> None:
+        """A thread waits at the place of some fault."""
+        state, arrival = self._state, Arrival(self._state.journal, passed)
+        arrival.hold()
+        if thread and (node := state.tree.nodes.get(thread.process_number)):
+            role = node.role
+            for index, countdown in list(self._countdowns.items()):
+                if countdown.arrived(thread, role, passed.place):
+                    del self._countdowns[index]
+                    self._begin(index, thread, arrival)
+        if state.plan.lives == 1 and all(self._faults[index].place != passed.place for index in self._unfired):
+            arrival.excuse()
+        arrival.release()
 
     def born(self, number: int, process: Process) -> None:
         is_stopping = self._state.plan.open_ended and self._state.step
@@ -113,12 +133,12 @@ class FaultInjector:
         else:
             self._scripts[script] = self._state.now + wait
 
-    def _begin(self, index: int, thread: Thread) -> None:
+    def _begin(self, index: int, thread: Thread, arrival: Arrival | None = None) -> None:
         if index in self._unfired:
             self._unfired.remove(index)
-            self._continue(self._script(index, thread))
+            self._continue(self._script(index, thread, arrival))
 
-    def _script(self, index: int, thread: Thread) -> Script:
+    def _script(self, index: int, thread: Thread, arrival: Arrival | None) -> Script:
         state, fault = self._state, self._faults[index]
         effect = effect_of(fault)
         if fault.delay_ms:
@@ -131,7 +151,7 @@ class FaultInjector:
             yield MS
             victims = self._victims(fault, thread.process)
         if victims or not effect.needs_victims:
-            self._strikes.append(strike := Strike(state, index, fault, thread, victims))
+            self._strikes.append(strike := Strike(state, index, fault, thread, victims, arrival, self._let_owner_go_on))
             yield from effect.fire(strike)
             self._strikes.remove(strike)
 

@@ -89,9 +89,19 @@ class Calm:
         self._injector.lapse()
         if self._recorder:
             self._recorder.settled()
+        self._open(waiting)
+
+    def cut_short(self) -> bool:
+        """Let an owner that waits for the pool to settle go on, though a fault is at work."""
+        if not (waiting := self.current) or waiting.what != "settle":
+            return False
+        self._open(waiting)
+        return True
+
+    def _open(self, waiting: Waiting) -> None:
         self.current = None
-        state.progressed()
-        state.journal.open_gate(waiting.gate)
+        self._state.progressed()
+        self._state.journal.open_gate(waiting.gate)
 
     def _is_calm(self) -> bool:
         state = self._state

@@ -6,13 +6,17 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from forkcheck.kernel import ptrace, syscalls
-from forkcheck.model.faults import Actor, Anchor, Family, Point
+from forkcheck.model.faults import Actor, Anchor, Family, Place, Point, Role
+from forkcheck.model.frames import Frame, own_frames
 from forkcheck.model.history import OWNER, Syscall
 from forkcheck.model.plan import Exit, Shutdown
 from forkcheck.supervisor.run_state import RunState
+from forkcheck.supervisor.stacks import frames_of
 from forkcheck.supervisor.tracking import Thread
 
 _MOST_RECORDED = 50
+MOST_FROM_SHARED_EVENT, MOST_FROM_OWN_EVENT = 10, 4
+"""Later calls of a family repeat the earlier ones, and their number varies from run to run."""
 _MOST_PROGRAM_TASKS = 20
 _TO_BE_REPEATED = (*range(-516, -511), -errno.ENOSYS)
 _BIRTH = Anchor("birth")
@@ -56,11 +60,18 @@ def is_actor(thread: Thread, actor: Actor) -> bool:
 
 @dataclass
 class Countdown:
-    """Counts the calls from a fault's anchor to its point."""
+    """Counts the calls, or the passes of a place, from a fault's anchor to its point."""
 
     point: Point
     origin: Thread | None
     seen: int = 0
+
+    def arrived(self, thread: Thread, role: Role, place: Place) -> bool:
+        point, actor = self.point, self.point.actor
+        if not actor or (point.place, actor.role, bool(actor.thread)) != (place, role, bool(thread.number)):
+            return False
+        self.seen += 1
+        return self.seen == point.nth
 
     def concerns(self, thread: Thread) -> bool:
         return is_actor(thread, self.point.actor) if self.point.actor else thread is self.origin
@@ -96,6 +107,7 @@ class Recorder:
         self._state = state
         self._segments: dict[Thread, _Segment] = {}
         self._shared: Anchor | None = _BIRTH
+        self._frames: dict[Thread, list[Frame]] = {}
 
     def called(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
         anchor = Anchor(event, step)
@@ -136,7 +148,10 @@ class Recorder:
         nth = segment.seen[family, side]
         if nth > _MOST_RECORDED:
             return
+        if side == "before":
+            is_point = nth <= (MOST_FROM_OWN_EVENT if segment.own else MOST_FROM_SHARED_EVENT)
+            self._frames[thread] = own_frames(frames_of(thread.tid)) if is_point else []
+        call = Syscall(state.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)
+        call.frames = self._frames.get(thread, [])
         # Not through `record`: a thread that polls makes no progress.
-        state.history.events.append(
-            Syscall(state.now, process, thread.number, segment.anchor, segment.own, family, side, nth, result)
-        )
+        state.history.events.append(call)

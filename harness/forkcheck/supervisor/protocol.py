@@ -43,6 +43,8 @@ class Order(Value, frozen=True):
     share_seconds: float | None = None
     pause: Invariant | None = None
     usual_lines: frozenset[Frame] | None = None
+    survey: bool = False
+    """With `record`: the points are the places in the pool's code, and not its system calls."""
 
 
 class Reply(Data):

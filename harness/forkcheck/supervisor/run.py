@@ -39,11 +39,12 @@ class Run:
             tracer, order.plan, order.contract, target.scratch, target.role_rule(), hasty=order.hasty
         )
         state.usual_lines = order.usual_lines
-        self._injector = FaultInjector(state)
-        self._recorder = Recorder(state) if order.record else None
+        state.surveys = order.survey
+        self._injector = FaultInjector(state, lambda: self._calm.cut_short())
+        self._recorder = Recorder(state) if order.record and not order.survey else None
         self._zombies = Zombies(state)
         self._meetings = Meetings(state)
-        self._calm = Calm(state, self._injector, self._zombies, self._recorder)
+        self._calm: Calm = Calm(state, self._injector, self._zombies, self._recorder)
         self._watchdog = Watchdog(state, self._injector, self._zombies, self._meetings, self._calm)
         self._most_alive = order.contract.most_alive(order.plan.workers)
         self._most_processes = 4 * order.contract.most_alive(order.plan.room) + target.spare_processes
@@ -207,6 +208,11 @@ class Run:
                 self._meetings.refused(event)
             case events.Waiting():
                 self._calm.begin(event)
+            case events.Passed() if event.gate:
+                self._injector.arrived(thread, event)
+            case events.Passed() if thread and thread.process.number is not None:
+                event.process, event.thread = thread.process.number, thread.number
+                self._state.history.events.append(event)
 
     def _on_call(self, event: Literal["call", "return"], step: int, thread: Thread | None) -> None:
         self._injector.anchored(event, step, thread)

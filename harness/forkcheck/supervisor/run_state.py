@@ -25,6 +25,7 @@ class RunState:
         self.tree = Tree(self.history, roles)
         self.hasty = hasty
         self.usual_lines: frozenset[Frame] | None = None
+        self.surveys = False
         self.journal = Journal()
         self.output = Output()
         self.segments = Segments(scratch, are_ours=not plan.runs_users_code)

@@ -1,14 +1,20 @@
 """A fault that fires, with the means that `faults.interface.Strike` describes."""
 
 import signal
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from forkcheck.kernel import ptrace
 from forkcheck.model.faults import Fault
+from forkcheck.model.frames import Frame
 from forkcheck.model.history import OWNER, Ceased, Fired
+from forkcheck.supervisor.arrivals import Arrival
+from forkcheck.supervisor.deadlock import pending_timeouts
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.stacks import frames_of
 from forkcheck.supervisor.tracking import Process, Thread
+
+_BRIEF_SECONDS = 0.025
 
 
 @dataclass(eq=False)
@@ -18,21 +24,35 @@ class Strike:
     fault: Fault
     thread: Thread
     victims: list[Process]
+    arrival: Arrival | None
+    let_owner_go_on: Callable[[], bool]
     newborns_signal: int = 0
 
     def begin(self, signal_number: int = 0) -> None:
         state = self.state
         numbers = [victim.number for victim in self.victims if victim.number is not None]
-        is_here = self.fault.point or self.fault.target == "here" or not self.victims
-        frames = [] if self.newborns_signal else frames_of(self.thread.tid if is_here else self.victims[0].pid)
-        state.record(Fired(state.now, self.index, numbers, frames))
+        state.record(Fired(state.now, self.index, numbers, self._frames()))
         if signal_number == signal.SIGKILL and OWNER in numbers:
             # A killed process may be gone before we can look at it again.
             state.note_segments()
         for victim in self.victims if signal_number else ():
-            victim.send(signal_number)
+            if (
+                self.arrival
+                and signal_number == signal.SIGINT
+                and victim is self.thread.process
+                and not self.thread.number
+            ):
+                self.arrival.interrupt()
+            else:
+                victim.send(signal_number)
             if signal_number == signal.SIGKILL:
                 state.tracer.pronounce_dead(victim)
+
+    def _frames(self) -> list[Frame]:
+        if self.arrival:
+            return self.arrival.frames
+        is_here = self.fault.point or self.fault.target == "here" or not self.victims
+        return [] if self.newborns_signal else frames_of(self.thread.tid if is_here else self.victims[0].pid)
 
     def born(self, worker: Process) -> None:
         self.victims = [worker]
@@ -51,10 +71,21 @@ class Strike:
         self.state.tracer.signal_thread(self.thread, signal_number)
 
     def hold_thread(self) -> None:
-        self.thread.held = True
+        if self.arrival:
+            self.arrival.hold()
+        else:
+            self.thread.held = True
 
     def release_thread(self) -> None:
-        self.state.tracer.release(self.thread)
+        if self.arrival:
+            self.arrival.release()
+        else:
+            self.state.tracer.release(self.thread)
+
+    def seconds_to_rest(self) -> float | None:
+        if not self.state.at_rest():
+            return None
+        return max([0, *(seconds for seconds in pending_timeouts(self.state) if seconds <= _BRIEF_SECONDS)])
 
     def fail_call(self, error_number: int) -> None:
         ptrace.skip_syscall(self.thread.tid)

@@ -32,7 +32,7 @@ def command(
     contract: ContractLines = None,
     out: Out = None,
 ) -> None:
-    """Try each fault at each system call of a few small workloads."""
+    """Try each fault at each system call and each place in the code, in a few small workloads."""
     from forkcheck.cli.display import conclude
 
     gate: dict[str, Any] = {"profile": profile, "baseline": baseline, "shard": shard}

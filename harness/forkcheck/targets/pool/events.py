@@ -31,7 +31,8 @@ class DriverEvents:
     def drain(self) -> None:
         state = self._state
         for line in state.journal.new_lines():
-            state.progressed()
+            if not line.startswith(b"place "):
+                state.progressed()
             try:
                 self._take(line)
             except ValueError, OverflowError:
@@ -43,6 +44,11 @@ class DriverEvents:
         kind, subject, rest = line.split(b" ", 2)
         if kind == b"event":
             self._take_event(_event_of(rest), state.tracer.threads.get(int(subject)))
+            return
+        if kind == b"place":
+            passed = _event_of(rest)
+            passed.at -= state.origin
+            self._listener.on_event(passed, state.tracer.threads.get(int(subject)))
             return
         value, at = map(int, rest.split())
         task, at = int(subject), at - state.origin

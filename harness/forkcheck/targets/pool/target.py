@@ -87,6 +87,7 @@ class Pool(Target):
         interruptible = any("SIGINT" in fault.signals and plan.ends_owner(fault) for fault in plan.faults)
         job = {"plan": plan, "marks": marks, "pool": self._spec.pool, "interruptible": interruptible}
         job["records_lines"] = state.usual_lines is not None
+        job["surveys"] = state.surveys
         self._send(job | {"events": state.journal.path, "output": state.output.path})
 
     def born(self, process: Process) -> None:

@@ -17,6 +17,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from forkcheck.driver.place_hook import function_of, line_of, watch_places
+
 
 class TaskError(Exception):
     pass
@@ -110,6 +112,16 @@ def hook(path: str, function: str, line: str, action: Callable[[], None], after:
 
     sys.settrace(on_call)
     threading.settrace(on_call)
+
+
+def at_places(*faults: tuple[tuple[object, ...], Callable[[], object]]) -> None:
+    """Have each thread call each fault at its place. A fault that returns a true value is Ctrl-C."""
+
+    def arrive(frame: Any, event: str) -> bool:
+        here = (*function_of(frame), *line_of(frame), event)
+        return any(fault() for place, fault in faults if place == here)
+
+    watch_places(lambda frame: any(place[:2] == function_of(frame) for place, _ in faults), arrive)
 
 
 def storm(pids: list[int], signals: list[int], rate: int, seconds: float) -> None:

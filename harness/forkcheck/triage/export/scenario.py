@@ -4,11 +4,10 @@ from forkcheck.model.history import Called, Refused, Returned
 from forkcheck.model.plan import Cancel, Collect, Exit, Flow, Meet, Open, Pause, Resize, Settle, Shutdown, Submit
 from forkcheck.triage.export import tasks
 from forkcheck.triage.export.checks import Check
-from forkcheck.triage.export.faults import Faults
+from forkcheck.triage.export.faults import SETTLE_MS, Faults
 from forkcheck.triage.export.pools import spelling_of
 from forkcheck.triage.export.source import Evidence, Lines, Unexportable, block, call, sleep, when
 
-_SETTLE_MS = 300
 _CALLBACKS = {"quick": [], "slow": sleep(5), "raises": ['raise RuntimeError("the callback fails on purpose")']}
 
 
@@ -42,7 +41,7 @@ class Scenario:
             if plan.faults or self._may_restart
             else []
         )
-        loop = [*forget, "life()", "gc.collect()", *sleep(_SETTLE_MS), "held.append(holdings())"]
+        loop = [*forget, "life()", "gc.collect()", *sleep(SETTLE_MS), "held.append(holdings())"]
         lives = ["held = []", *block(f"for _ in range({plan.lives})", loop), *check.after_lives]
         return [block("def life()", life), block("def scenario()", [*setup, *lives, *ending])]
 
@@ -85,7 +84,7 @@ class Scenario:
                 by = step.workers - self._plan.size_at(position - 1)
                 return [self._pool.of("resize", workers=step.workers, verb="shrink" if by < 0 else "grow", by=abs(by))]
             case Pause() | Settle():
-                return sleep(step.duration_ms if isinstance(step, Pause) else _SETTLE_MS)
+                return sleep(step.duration_ms if isinstance(step, Pause) else SETTLE_MS)
             case Exit():
                 return ['raise RuntimeError("the owner fails on purpose")'] if step.how == "exception" else []
         raise Unexportable(f"a script has no way to write the call {step.name}")

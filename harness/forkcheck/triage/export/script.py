@@ -6,6 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from forkcheck.driver import place_hook
 from forkcheck.model.history import Fired
 from forkcheck.triage.export import parts
 from forkcheck.triage.export.checks import check_of
@@ -65,7 +66,12 @@ def _names(code: str) -> set[str]:
 
 
 def _helpers(code: str) -> list[str]:
-    defined = {name: value for name, value in vars(parts).items() if getattr(value, "__module__", "") == parts.__name__}
+    defined = {
+        name: value
+        for module in (parts, place_hook)
+        for name, value in vars(module).items()
+        if getattr(value, "__module__", "") == module.__name__
+    }
     sources = {name: inspect.getsource(value).rstrip() for name, value in defined.items()}
     needed = _names(code) & sources.keys()
     while more := set().union(*(_names(sources[name]) for name in needed)) & sources.keys() - needed:
