@@ -1,11 +1,8 @@
-"""The adapters for other people's pools, the ways to bring one's own, and the scorecard."""
+"""The adapters for other people's pools, and the ways to bring one's own."""
 
 import itertools
 import json
 import os
-import shutil
-import subprocess
-import sys
 import venv
 from pathlib import Path
 from typing import get_args
@@ -187,18 +184,3 @@ def test_the_manual_shows_the_example_and_explains_every_key_and_use():
     page = (ROOT / "docs" / "pools.md").read_text()
     assert EXAMPLE.read_text() in page
     assert [name for name in (*Contract.__struct_fields__, *get_args(Use)) if f"`{name}`" not in page] == []
-
-
-def test_the_scorecard_is_what_its_results_give(tmp_path):
-    shutil.copytree(ROOT / "reports" / "scorecard", tmp_path / "scorecard")
-    script = ROOT / "tests" / "scorecard" / "scorecard.py"
-    subprocess.run([sys.executable, script, "--page-only", "--out", tmp_path], check=True)
-    assert (tmp_path / "scorecard.md").read_text() == (ROOT / "reports" / "scorecard.md").read_text()
-
-
-def test_each_replay_file_of_the_scorecard_loads_and_names_no_path():
-    files = [path for path in (ROOT / "reports" / "scorecard").glob("*/*.json") if path.name != "card.json"]
-    assert files
-    for path in files:
-        saved = codec.read_json(path, Replay)
-        assert (saved.python, saved.folder, saved.folders, "/" in saved.pool) == (None, "", [], False)

@@ -4,27 +4,36 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from catalogue import Subject
+
+_BUILDING = threading.Lock()
 
 
 class Unavailable(Exception):
     pass
 
 
-def python_for(subject: Subject, folder: Path) -> Path:
+def python_for(subject: Subject, folder: Path) -> Path | None:
     """An interpreter that has the subject's package, and nothing else that could change its ways."""
+    with _BUILDING:
+        return _environment(subject, folder) if subject.python else None
+
+
+def _environment(subject: Subject, folder: Path) -> Path:
     interpreter = _interpreter(subject.python, folder)
     if not subject.package:
         return interpreter
     environment = folder / f"{subject.name}-on-{subject.python}"
     python, ready = environment / "bin" / "python", environment / "ready"
-    if not ready.exists():
+    requirements = [subject.package, *subject.extras]
+    if not ready.exists() or ready.read_text().split() != requirements:
         _run(interpreter, "-m", "venv", "--clear", "--without-pip", environment)
-        _run(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", subject.package)
-        ready.touch()
+        _run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python, *requirements)
+        ready.write_text(" ".join(requirements))
     return python
 
 

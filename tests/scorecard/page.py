@@ -1,114 +1,152 @@
-"""Writes the scorecard's page from the cards."""
+"""Writes the scorecard's page from the results."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from catalogue import Card, Catalogue, Entry, Known, Subject
+from catalogue import Bug, Catalogue
+from results import Card, Cause, Results, Search
 
+from forkcheck.model.summary import Rate
 from forkcheck.model.units import counted
 from forkcheck.model.verdict import INVARIANTS, Invariant
 
 _INTRODUCTION = """\
 # Scorecard
 
-The same search, `forkcheck run --pool POOL`, on each pool and version. [The manual](../docs/scorecard.md) gives the
-method and its limits. `tox -e scorecard` writes this page.
-
+What the same search, `forkcheck run --pool POOL`, finds in each pool. `tox -e scorecard` writes this page, and
+[the manual](../docs/scorecard.md) gives the method and its limits.
+"""
+_MARKS = """\
 | mark | meaning |
 |---|---|
+| **broken** | it breaks a [promise](#promises) of the pool's, it replays, and a script shows it without forkcheck |
+| fails | it replays, but the pool has promised nothing there, or no script shows it |
+| delay | it ends when a timer of the pool's runs out, which forkcheck had stretched |
+| side effect | it failed only as a consequence of another finding |
+| once | it failed in a run that did not replay |
 | pass | the search exercised the invariant, and found nothing |
-| **broken** | a finding breaks something that the pool's documentation promises |
-| unpromised | the invariant fails, but only where the pool has promised nothing |
-| with another | it failed only as a side effect of another finding, or in a run that did not replay |
 | - | the search did not exercise it conclusively |
 """
-_LATER = {"pass": "passes", "fail": "fails", "inconclusive": "inconclusive", "": "not tried"}
+_HEADS = ["cause", "where", "promise", "replays", "script", "public report"]
 
 
-def render(catalogue: Catalogue, cards: dict[str, Card]) -> str:
-    searched = [(subject, cards[subject.name]) for subject in catalogue.subjects if subject.name in cards]
-    parts = [_INTRODUCTION]
-    for heading, is_old in (("Current versions", False), ("Older versions", True)):
-        rows = [_overview(catalogue, subject, card) for subject, card in searched if bool(subject.later) == is_old]
-        parts += [f"## {heading}\n", _table(["pool", "runs", *INVARIANTS], rows)]
-    if skipped := [subject.name for subject in catalogue.subjects if subject.name not in cards]:
+def render(catalogue: Catalogue, results: Results) -> str:
+    firsts = (search for subject in catalogue.subjects for search in results.of(subject.name)[:1])
+    cards = [(search, search.card) for search in firsts if search.card]
+    reports = {bug.id: bug.report for bug in (*catalogue.known, *catalogue.blind)}
+    parts = [_INTRODUCTION, *_scores(catalogue, results), "## Current versions\n"]
+    parts += [_table(["pool", "runs", *INVARIANTS], (_overview(*each) for each in cards)), _MARKS]
+    if skipped := [each.name for each in catalogue.subjects if not each.old and not results.of(each.name)]:
         parts.append(f"Not searched: {', '.join(skipped)}.\n")
+    bold = [(search, cause) for search, card in cards for cause in card.causes if cause.is_bold]
+    rows = ([search.subject, *_row(search, cause, reports)] for search, cause in _unreported_first(bold, reports))
+    parts += ["## Broken promises\n", "Those for which we know of no public report come first.\n"]
+    parts.append(_table(["pool", *_HEADS], rows))
+    if catalogue.blind:
+        parts += ["## Blind bugs\n", _bugs(catalogue.blind, results)]
+    parts += ["## Known bugs\n", "A further seed is run only while the outcome is open.\n"]
     promises = ([each.name, each.pool or "all", each.text, each.source] for each in catalogue.promises)
-    parts += ["## Promises\n", _table(["promise", "pool", "in our words", "source"], promises)]
-    parts += _known_bugs(catalogue, cards)
-    for subject, card in searched:
-        parts += _findings(catalogue, subject, card)
+    parts += [_bugs(catalogue.known, results), "## Promises\n"]
+    parts.append(_table(["promise", "pool", "in our words (model-labelled)", "source"], promises))
+    for search, card in cards:
+        parts += _causes(search, card, reports)
     return "\n".join(parts)
 
 
-def _overview(catalogue: Catalogue, subject: Subject, card: Card) -> list[str]:
-    def mark(invariant: Invariant) -> str:
-        own = [entry for entry in card.findings if invariant in (entry.invariant, *entry.also)]
-        promises = (catalogue.promise_broken_by(subject.pool, entry) for entry in own)
-        if any(promise and invariant in promise.invariants for promise in promises):
-            return "**broken**"
-        if own:
-            return "unpromised"
-        return {"pass": "pass", "fail": "with another"}.get(card.verdicts[invariant], "-")
+def _scores(catalogue: Catalogue, results: Results) -> Iterator[str]:
+    def score(bugs: Iterable[Bug]) -> str:
+        outcomes = [results.is_found(bug) for bug in bugs]
+        undecided = f", with {outcomes.count(None)} not measured to the end" if None in outcomes else ""
+        return f"{outcomes.count(True)} of {len(outcomes)}{undecided}"
 
-    anchor = re.sub(r"[^\w -]", "", card.title.lower()).replace(" ", "-")
-    return [f"[{card.title}](#{anchor})", str(card.runs), *map(mark, INVARIANTS)]
-
-
-def rediscovery(known: Known, card: Card | None) -> Entry | None:
-    """The best finding that shows the bug: one that the later version passes, then the one with the fewest steps."""
-    showing = [entry for entry in card.findings if known.is_shown_by(entry)] if card else []
-    return min(showing, key=lambda entry: (entry.later != "pass", len(entry.steps)), default=None)
-
-
-def _known_bugs(catalogue: Catalogue, cards: dict[str, Card]) -> list[str]:
-    laters = {subject.name: subject.later for subject in catalogue.subjects}
-    rows, found = [], 0
-    for known in catalogue.known:
-        entry, later = rediscovery(known, cards.get(known.subject)), laters[known.subject]
-        found += entry is not None and (not later or entry.later == "pass")
-        repository, _, number = known.report.partition("#")
-        rows.append(
-            [
-                known.subject,
-                known.trigger,
-                f"[{known.report}](https://github.com/{repository}/issues/{number})" if known.report else "",
-                _link(known.subject, entry) if entry else "missed",
-                f"{_LATER[entry.later]} on {later}" if entry and later else "",
-            ]
+    rows, most = [], max(bug.seeds for bug in catalogue.known)
+    if catalogue.blind:
+        rows.append(["[blind](#blind-bugs): the search was built without sight of them", "one", score(catalogue.blind)])
+    for seeds in sorted({bug.seeds for bug in catalogue.known}, reverse=True):
+        bugs = [bug for bug in catalogue.known if bug.seeds == seeds]
+        rule = f"{seeds // 2 + 1} of {seeds}" if seeds > 1 else "one"
+        which = (
+            "further known bugs, in servers and queues: not blind"
+            if seeds < most
+            else "[known](#known-bugs): not blind, as the search was built beside them"
         )
+        rows.append([which, rule, score(bugs)])
+    yield _table(["real bugs", "seeds that must find each", "found"], rows)
+    for cores, at_once in sorted({(each.cores, each.at_once) for each in results.searches}):
+        company = f"{at_once} searches at a time" if at_once > 1 else "One search at a time"
+        yield f"{company} shared {counted(cores, 'core')} with the checks of earlier findings.\n"
+
+
+def mark(card: Card, invariant: Invariant) -> str:
+    own = [cause for cause in card.causes if cause.invariant == invariant]
+    if any(cause.is_bold for cause in own):
+        return "**broken**"
+    if own:
+        return "delay" if all(cause.delay for cause in own) else "fails"
+    if any(invariant in cause.also for cause in card.causes):
+        return "side effect"
+    return {"pass": "pass", "fail": "once" if card.left_out else "side effect"}.get(card.verdicts[invariant], "-")
+
+
+def _overview(search: Search, card: Card) -> list[str]:
+    anchor = re.sub(r"[^\w -]", "", search.title.lower()).replace(" ", "-")
+    return [f"[{search.title}](#{anchor})", str(search.runs), *(mark(card, name) for name in INVARIANTS)]
+
+
+def _bugs(bugs: Iterable[Bug], results: Results) -> str:
+    def row(bug: Bug) -> list[str]:
+        tries = [f"{each.outcomes[bug.id]} ({each.seconds} s, {each.runs} runs)" for each in results.searches_for(bug)]
+        tries += ["the search could not run"] if bug.subject in results.errors else []
+        verdict = {True: "yes", False: "no", None: "open"}[results.is_found(bug)]
+        return [bug.id, bug.subject, bug.fixed, bug.trigger, _issue(bug.report), verdict, "; ".join(tries)]
+
+    return _table(["", "pool", "fixed in", "trigger", "report", "found", "seed by seed"], map(row, bugs))
+
+
+def _causes(search: Search, card: Card, reports: dict[str, str]) -> list[str]:
+    ordered = _unreported_first([(search, cause) for cause in card.causes], reports)
+    rows = [
+        [*_row(search, cause, reports), _plain("; ".join(cause.steps)) or "not narrowed down"] for _, cause in ordered
+    ]
+    left_out = f" Left out, since they did not replay: {counted(card.left_out, 'finding')}." if card.left_out else ""
     return [
-        "## Bugs that were known beforehand\n",
-        f"The search came upon {found} of these {len(rows)}. Where a later version has the fix, a finding counts only "
-        "if its replay passes there.\n",
-        _table(["pool", "trigger", "report", "finding", "after the fix"], rows),
+        f"## {search.title}\n",
+        f"{counted(search.runs, 'run')} in {search.seconds} s, with seed {search.seed}.{left_out}\n",
+        *([_table([*_HEADS, "steps"], rows)] if rows else []),
     ]
 
 
-def _findings(catalogue: Catalogue, subject: Subject, card: Card) -> list[str]:
-    rows = []
-    for entry in card.findings:
-        promise = catalogue.promise_broken_by(subject.pool, entry)
-        rows.append(
-            [
-                _link(subject.name, entry),
-                f"**{promise.name}**" if promise else "none",
-                _plain("; ".join(entry.steps)),
-                _plain(entry.symptom),
-                f"{entry.failed} of {entry.tried}",
-            ]
-        )
-    heads = ["finding", "promise", "steps", "symptom", "replays"]
-    left_out = f" Left out, since they did not replay: {card.left_out}." if card.left_out else ""
+def _unreported_first(causes: list[tuple[Search, Cause]], reports: dict[str, str]) -> list[tuple[Search, Cause]]:
+    return sorted(causes, key=lambda each: (bool(_report_of(each[1], reports)), not each[1].is_bold))
+
+
+def _report_of(cause: Cause, reports: dict[str, str]) -> str:
+    return next(filter(None, map(reports.get, cause.bugs)), "")
+
+
+def _row(search: Search, cause: Cause, reports: dict[str, str]) -> list[str]:
+    path, title = f"scorecard/{search.subject}/{cause.file}", _plain(cause.title)
+    if cause.delay:
+        _, when, trigger = title.partition(" when " if " when " in title else ", with ")
+        title = f"{cause.delay}{when}{trigger}"
+    script = _rate(cause.script) if cause.script else "none can be written" if cause.promise else ""
     return [
-        f"## {card.title}\n",
-        f"{card.runs} runs in {card.seconds} s on {counted(card.cores, 'core')}, with seed {card.seed}.{left_out}\n",
-        _table(heads, rows) if rows else "No findings.\n",
+        title,
+        _plain(cause.where),
+        f"**{cause.promise}**" if cause.is_bold else cause.promise,
+        f"[{_rate(cause.replays)}]({path}.json)",
+        f"[{script}]({path}.py)" if cause.is_bold else script,
+        _issue(_report_of(cause, reports)),
     ]
 
 
-def _link(subject: str, entry: Entry) -> str:
-    return f"[{entry.replay.removesuffix('.json')}](scorecard/{subject}/{entry.replay})"
+def _rate(rate: Rate) -> str:
+    return f"{rate.failed} of {rate.tried}"
+
+
+def _issue(report: str) -> str:
+    repository, _, number = report.partition("#")
+    return f"[{report}](https://github.com/{repository}/issues/{number})" if report else "none known"
 
 
 def _plain(text: str) -> str:

@@ -1,120 +1,170 @@
-"""Runs the default search on one subject, and keeps its findings as portable replay files."""
+"""One search of one subject, and the checks that its findings must pass to go on the page."""
 
 import os
+import re
 import shutil
-import subprocess
-import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
-from catalogue import Card, Entry, Known, Subject
+import commands
+from catalogue import Bug, Catalogue, Subject
 from environments import Unavailable, python_for
 from msgspec.structs import replace
+from results import Card, Cause, Search
 
-from forkcheck.model import codec, features
-from forkcheck.model.plan import CRASHES, POISONS, Plan, Reload, Shutdown
+from forkcheck.model import codec
 from forkcheck.model.summary import Finding, Rate, Replay, Summary
 
-_PIPE_BYTES = 65536
-_FEW_RELOADS = 3
-_REPLAY_SECONDS = 600
-_GRACE_SECONDS = 60
-_REPLAYS_AT_ONCE = 4
-"""A replay mostly waits."""
-_LEAST_RATE = 0.1
-"""A rarer failure takes too many runs to tell that a later version is free of it."""
+_CHECKS_AT_ONCE = 3
+"""A replay or a script mostly waits."""
+_MOST_CANDIDATES = 3
+_ENOUGH_REPLAYS = 10
 
 
-def search(subject: Subject, known: list[Known], work: Path, out: Path, seed: int, jobs: int | None) -> Card:
-    """`known` are the subject's known bugs. A finding that shows one is replayed on the later version too."""
-    python = python_for(subject, work)
-    later = python_for(subject.successor(), work) if subject.later else None
-    report = work / "searches" / subject.name
-    limits = ["--time", f"{subject.seconds}s", "--seed", str(seed), *(["--jobs", str(jobs)] if jobs else [])]
-    contract = [f"--contract={key}={value}" for key, value in subject.contract.items()]
-    summary = _forkcheck(report, python, "run", "--pool", subject.pool, *limits, *contract, seconds=subject.seconds)
-    shutil.rmtree(out, ignore_errors=True)
-    out.mkdir(parents=True)
+@dataclass
+class Searcher:
+    """Searches take turns in `at_once` slots. The checks that follow each need none."""
 
-    def keep(finding: Finding) -> Entry | None:
-        saved = replace(codec.read_json(report / finding.replay, Replay), python=None, folder="", folders=[])
-        file, scratch = out / Path(finding.replay).name, report / "replays" / Path(finding.replay).stem
-        if finding.breach.by_waiting or not saved.replays.tried:
-            saved.replays = _confirm(saved, python, scratch)
-        if finding.breach.by_waiting and not saved.replays.failed:
+    catalogue: Catalogue
+    work: Path
+    kept: Path
+    at_once: int = 1
+    seconds: int | None = None
+
+    def __post_init__(self) -> None:
+        self._slots = threading.Semaphore(self.at_once)
+
+    def search(self, subject: Subject, seed: int, bugs: list[Bug], *, with_card: bool) -> Search:
+        """A search that makes no card is there only for the bugs, and ends when it has them."""
+        seconds = self.seconds or self.catalogue.seconds_for(subject)
+        python, folder = python_for(subject, self.work), self.work / "searches" / subject.name / f"seed-{seed}"
+        for until in ([],) if with_card else (bugs, []):
+            with self._slots:
+                summary = commands.search(subject, python, seed, seconds, until, folder)
+            if not summary.runs:
+                raise Unavailable("; ".join(summary.reasons) or "no run ended")
+            report = _Report(subject, summary, folder, self.work)
+            outcomes = {bug.id: report.outcome(bug) for bug in bugs}
+            # It may have ended for a finding that then proved to be another bug. That must not cost it its time.
+            if set(outcomes.values()) == {"found"} or not any("interrupted" in each for each in summary.reasons):
+                break
+        return Search(
+            subject=subject.name,
+            seed=seed,
+            title=summary.subject.title,
+            seconds=round(summary.seconds),
+            runs=summary.runs,
+            cores=os.process_cpu_count() or 1,
+            at_once=self.at_once,
+            outcomes=outcomes,
+            card=report.card(self.catalogue, self.kept / subject.name) if with_card else None,
+        )
+
+
+class _Report:
+    def __init__(self, subject: Subject, summary: Summary, folder: Path, work: Path) -> None:
+        self._subject, self._summary, self._folder, self._work = subject, summary, folder, work
+        self._python = python_for(subject, work)
+        self._confirmed: dict[str, Replay] = {}
+
+    def outcome(self, bug: Bug) -> str:
+        showing = sorted(filter(bug.is_shown_by, self._summary.findings), key=lambda each: not _is_plain(each))
+        outcome = "does not replay" if showing else "missed"
+        for finding in showing[:_MOST_CANDIDATES]:
+            if self._replayed(finding).replays.failed:
+                if not bug.fixed or self._passes_on(bug.fixed, finding):
+                    return "found"
+                outcome = f"does not pass on {bug.fixed}"
+        return outcome
+
+    def _passes_on(self, version: str, finding: Finding) -> bool:
+        python = python_for(self._subject.at(version), self._work)
+        try:
+            again = commands.replay(self._replayed(finding), python, self._scratch(finding, f"on-{version}"))
+        except Unavailable:
+            return False
+        return again.verdict == "pass"
+
+    def _replayed(self, finding: Finding) -> Replay:
+        """A finding of the last seconds has had no time for its replays."""
+        if finding.replay not in self._confirmed:
+            saved = commands.portable(codec.read_json(self._folder / finding.replay, Replay))
+            if not saved.replays.failed and saved.replays.tried < _ENOUGH_REPLAYS:
+                saved.replays = self._more_replays(finding, saved)
+            self._confirmed[finding.replay] = saved
+        return self._confirmed[finding.replay]
+
+    def _more_replays(self, finding: Finding, saved: Replay) -> Rate:
+        try:
+            again = commands.replay(replace(saved, replays=Rate(1, 2)), self._python, self._scratch(finding, "again"))
+        except Unavailable:
+            return saved.replays
+        return Rate(again.invariants[saved.invariant].failed, saved.replays.tried + again.runs)
+
+    def _scratch(self, finding: Finding, suffix: str) -> Path:
+        return self._folder / "checks" / f"{Path(finding.replay).stem}-{suffix}"
+
+    def card(self, catalogue: Catalogue, kept: Path) -> Card:
+        with ThreadPoolExecutor(_CHECKS_AT_ONCE) as threads:
+            checked = list(threads.map(lambda finding: self._cause(catalogue, finding), self._summary.findings))
+        pairs = [(cause, finding) for cause, finding in zip(checked, self._summary.findings, strict=True) if cause]
+        causes = one_for_each([cause for cause, _ in pairs])
+        shutil.rmtree(kept, ignore_errors=True)
+        for cause, finding in pairs:
+            if cause in causes:
+                self._keep(cause, finding, kept)
+        verdicts = {name: tally.verdict for name, tally in self._summary.invariants.items()}
+        return Card(verdicts=verdicts, causes=causes, left_out=checked.count(None))
+
+    def _cause(self, catalogue: Catalogue, finding: Finding) -> Cause | None:
+        saved, pool = self._replayed(finding), self._subject.pool
+        if not saved.replays.failed:
             return None
-        codec.write_json(file, saved)
-        rate, traits = saved.replays, sorted(traits_of(saved.plan, finding))
-        entry = Entry(
-            file.name,
-            finding.invariant,
-            finding.also,
-            finding.steps,
-            finding.breach.text,
-            traits,
-            rate.failed,
-            rate.tried,
+        promise, delay = catalogue.promise_broken_by(pool, finding), catalogue.delay_in(pool, finding)
+        return Cause(
+            file=Path(finding.replay).stem,
+            invariant=finding.invariant,
+            also=finding.also,
+            title=title_of(finding),
+            steps=finding.steps if _is_plain(finding) else [],
+            where=finding.where,
+            replays=saved.replays,
+            bugs=tuple(bug.id for bug in catalogue.bugs_in(self._subject) if bug.is_shown_by(finding)),
+            delay=delay.text if delay else "",
+            promise=promise.name if promise else "",
+            script=commands.export(saved, self._python, self._scratch(finding, "script.py")) if promise else None,
         )
-        if later and rate.failed >= _LEAST_RATE * rate.tried and any(bug.is_shown_by(entry) for bug in known):
-            entry.later = _forkcheck(scratch, later, "replay", str(file)).verdict
-        return entry
 
-    with ThreadPoolExecutor(_REPLAYS_AT_ONCE) as threads:
-        entries = list(filter(None, threads.map(keep, summary.findings)))
-    verdicts = {name: tally.verdict for name, tally in summary.invariants.items()}
-    cores, left_out = len(os.sched_getaffinity(0)), len(summary.findings) - len(entries)
-    return Card(summary.subject.title, seed, subject.seconds, cores, summary.runs, verdicts, entries, left_out)
-
-
-def _confirm(saved: Replay, python: Path, scratch: Path) -> Rate:
-    """Replays it until it fails or has passed about ten times. Unlike the search's own replays, these are patient."""
-    scratch.parent.mkdir(parents=True, exist_ok=True)
-    codec.write_json(file := scratch.with_suffix(".json"), replace(saved, replays=Rate(1, 2)))
-    again = _forkcheck(scratch, python, "replay", str(file))
-    if not (failed := again.invariants[saved.invariant].failed):
-        return Rate(0, again.runs)
-    return Rate(saved.replays.failed + failed, saved.replays.tried + again.runs)
+    def _keep(self, cause: Cause, finding: Finding, kept: Path) -> None:
+        kept.mkdir(parents=True, exist_ok=True)
+        codec.write_json(kept / f"{cause.file}.json", self._replayed(finding))
+        if cause.is_bold:
+            script = self._scratch(finding, "script.py")
+            # A script for a pool of one's own looks for it in the folder of the export too.
+            (kept / f"{cause.file}.py").write_text(script.read_text().replace(f", {str(script.parent)!r}", ""))
 
 
-def traits_of(plan: Plan, finding: Finding) -> set[str]:
-    """The words in which pools.toml speaks of a finding."""
-    # Shrinking drops the shutdown wherever it can, so its absence is a harm only if the failure comes at the exit.
-    at_exit = finding.invariant == "no-orphans" or "interpreter's exit" in finding.breach.text
-    places = (f"stuck in {place.rpartition(' ')[2]}" for place in finding.breach.site.split("; ") if ".py in " in place)
-    causes = features.causes(plan)
-    tasks = [task for batch in plan.batches for task in batch.tasks[: batch.count]]
-    present = {
-        "bad-pickle": bool(causes & POISONS),
-        "failed-call": any(cause.startswith("failed-") for cause in causes),
-        "no-shutdown": at_exit and not any(isinstance(step, Shutdown) for step in plan.steps),
-        "large-argument": any(task.argument_bytes > _PIPE_BYTES for task in tasks),
-        "large-result": any(task.result_bytes > _PIPE_BYTES for task in tasks),
-        "burst": any(isinstance(step, Reload) and step.times > _FEW_RELOADS for step in plan.steps),
-        "running": any(task.kind in CRASHES for task in tasks),
-    }
-    phases = {fault.phase for fault in plan.faults if fault.lethal}
-    waits = (f"waits in {line.rpartition(' ')[2]}" for line in finding.breach.details if ".py in " in line)
-    return {
-        *causes,
-        *phases,
-        *places,
-        *waits,
-        *(batch.via for batch in plan.batches),
-        *filter(present.__getitem__, present),
-    }
+def one_for_each(causes: list[Cause]) -> list[Cause]:
+    """Those that show one listed bug, or read alike, are one cause. The best confirmed stands for it."""
+    kept: list[Cause] = []
+    for cause in sorted(causes, key=lambda each: (not each.is_bold, not each.steps)):
+        if not any(set(each.bugs) & set(cause.bugs) or _reads_alike(each, cause) for each in kept):
+            kept.append(cause)
+    return [cause for cause in causes if cause in kept]
 
 
-def _forkcheck(report: Path, python: Path, *arguments: str, seconds: int = _REPLAY_SECONDS) -> Summary:
-    """It runs in a folder of its own, where no project's settings apply."""
-    shutil.rmtree(report, ignore_errors=True)
-    report.parent.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "forkcheck", *arguments, "--python", str(python), "--out", str(report)]
-    try:
-        done = subprocess.run(
-            command, cwd=report.parent, capture_output=True, text=True, timeout=seconds + _GRACE_SECONDS
-        )
-    except subprocess.TimeoutExpired as late:
-        raise Unavailable(f"forkcheck {arguments[0]} does not end within {late.timeout:.0f} s") from None
-    if not (report / "summary.json").exists():
-        raise Unavailable(f"forkcheck {arguments[0]} ends with status {done.returncode}:\n{done.stderr.strip()}")
-    return codec.read_json(report / "summary.json", Summary)
+def _reads_alike(clear: Cause, other: Cause) -> bool:
+    return clear.title == other.title and (clear.where == other.where or not other.steps)
+
+
+def title_of(finding: Finding) -> str:
+    """Only a finding that shrank and fails steadily is known to need the options that its plan has."""
+    title, _, uses = finding.title.partition(", with ")
+    named = [use for use in uses.split(", ") if use and (_is_plain(finding) or not re.search(r"\w=", use))]
+    return title + (f", with {', '.join(named)}" if named else "")
+
+
+def _is_plain(finding: Finding) -> bool:
+    return finding.shrunk and finding.replays.is_steady
