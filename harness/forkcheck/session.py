@@ -61,6 +61,7 @@ class Session(ExitStack):
 
     def subject_of(self, target: TargetSpec, name: str, limits: Limits) -> Subject:
         """Start the search's jobs, and wait for the first to describe the target."""
+        target = replace(target, covers=self._command in ("run", "sweep"))
         first, *_ = [self.start(target) for _ in range(limits.jobs)]
         subject = first.await_subject(limits.deadline)
         subject.pool = name
@@ -129,7 +130,7 @@ class Session(ExitStack):
 
     def finish(self, targets: Iterable[Invariant], further_files: Mapping[str, bytes] | None = None) -> Outcome:
         """`targets` are the invariants without which it is no pass. Findings are returned even if the disk is full."""
-        files = {"sample": self.totals.sample, **(further_files or {})}
+        files = {"sample": self.totals.sample, **self.totals.line_files(), **(further_files or {})}
         self.summary.sample = "sample" if self.totals.sample else ""
         self.summary.findings = grouped(self._finding(case, files) for case in self.cases.confirmed())
         self.summary.accepted = self._baseline.reports

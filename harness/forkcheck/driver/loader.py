@@ -14,6 +14,7 @@ from typing import Any
 
 from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.adapters import BUILT_IN
+from forkcheck.driver.coverage import recorder
 from forkcheck.driver.factory import adapter_for
 
 
@@ -69,6 +70,7 @@ def _import_file(path: str) -> ModuleType:
         name = f"_pool_{name.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, os.path.abspath(path))
     assert spec and spec.loader
+    recorder.watch_import(spec)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

@@ -15,6 +15,7 @@ import threading
 from typing import Any
 
 from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.coverage import recorder
 from forkcheck.driver.journal import Journal, describe
 from forkcheck.driver.loader import LoadError, load_adapter
 from forkcheck.driver.owner import Owner
@@ -44,13 +45,14 @@ def serve(pool: str, answers: int) -> None:
             reason = str(error) if isinstance(error, LoadError) else describe(error)
             print(json.dumps({"error": f"cannot load pool {pool}: {reason}"}), file=answer)
             return
+        _import_ahead()
         print(description, file=answer)
-    _import_ahead()
     sys.stdout.flush()
     can_be_forked = threading.active_count() == 1 and not _has_children()
     gc.collect()
     gc.freeze()
     for line in jobs:
+        recorder.before_run()
         if owner := os.fork():
             with contextlib.suppress(ChildProcessError):
                 os.waitpid(owner, 0)
@@ -63,6 +65,7 @@ def serve(pool: str, answers: int) -> None:
         if not can_be_forked:
             # What the import started is not the fork's, so the owner imports the pool for itself.
             os.execv(sys.executable, [sys.executable, "-c", _COLD_START, json.dumps([sys.path, job])])
+        recorder.in_run()
         own(job)
         return
 

@@ -7,6 +7,7 @@ from forkcheck.model.account import Account
 from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Count, Subject
 from forkcheck.model.faults import Phase
+from forkcheck.model.lines import LineTotals
 from forkcheck.model.plan import Plan
 from forkcheck.model.signature import Signature, Trigger, needs_of
 from forkcheck.model.verdict import Breach, Invariant, Status
@@ -146,6 +147,7 @@ class Summary(Data, kw_only=True):
     exercised: dict[str, int] = {}
     not_exercised: list[str] = []
     coverage: dict[Phase, Coverage] = {}
+    lines: LineTotals | None = None
     account: Account | None = None
     host: dict[str, str] = {}
     targets: list[Invariant] = []

@@ -5,6 +5,7 @@ from typing import Literal
 from forkcheck.model.account import Account
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.frames import Frame
+from forkcheck.model.lines import Reach
 
 Invariant = Literal[
     "max-workers", "no-zombies", "no-orphans", "exactly-once", "no-hang",
@@ -85,6 +86,11 @@ class Result(Data):
     """The pids and roles of the processes that were left alive."""
     host_limit: str = ""
     """The limit that a failure was put down to."""
+    reach: Reach | None = None
+    is_disturbed: bool = False
+    """Whether to record its lines may have let a signal or a thread in where the pool's own code would not."""
+    is_novel: bool = False
+    """Whether it ran or attacked a line that no earlier run of its search did."""
 
     @property
     def breaches(self) -> dict[Invariant, Breach]:

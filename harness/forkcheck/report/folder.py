@@ -17,7 +17,7 @@ from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.summary import Finding, Summary
 from forkcheck.report import views
-from forkcheck.report.stored import LOAD_FILES, SUMMARY
+from forkcheck.report.stored import LINE_FILES, LOAD_FILES, SUMMARY
 
 _REPORTS = Path("reports")
 _SAMPLE = "sample.history.json"
@@ -46,7 +46,7 @@ class Folder(ExitStack):
             if self._is_default:
                 self._make_dated()
             self._lock()
-            self._outdated = self._earlier_report([_SAMPLE, *further])
+            self._outdated = self._earlier_report([_SAMPLE, *LINE_FILES, *further])
             self._is_open = True
             tempfile.TemporaryFile(dir=self.path).close()
         except OSError as error:
@@ -78,6 +78,7 @@ class Folder(ExitStack):
             raise self._refusal(SUMMARY) from None
         ours = {*views.NAMES, *([_SAMPLE] if earlier and earlier.sample else [])}
         ours.update(LOAD_FILES if earlier and earlier.command == "load" else ())
+        ours.update(LINE_FILES if earlier and earlier.lines else ())
         foreign = [name for name in views.NAMES if views.is_foreign(self.path / name)]
         if foreign := foreign + [name for name in wanted if name not in ours and (self.path / name).exists()]:
             raise self._refusal(foreign[0])
@@ -121,7 +122,8 @@ class Folder(ExitStack):
             self.callback(shutil.rmtree, draft, ignore_errors=True)
             findings = [self._store(finding, files, draft, set(self._outdated)) for finding in summary.findings]
             stored = replace(summary, findings=findings, sample=summary.sample and _SAMPLE)
-            contents = {name: files[name] for name in LOAD_FILES if name in files} | {SUMMARY: codec.readable(stored)}
+            contents = {name: files[name] for name in (*LOAD_FILES, *LINE_FILES) if name in files}
+            contents[SUMMARY] = codec.readable(stored)
             for name, content in (contents | ({_SAMPLE: files[summary.sample]} if summary.sample else {})).items():
                 (draft / name).write_bytes(content)
             if with_views:

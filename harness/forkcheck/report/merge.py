@@ -14,6 +14,7 @@ from forkcheck.model.faults import Phase
 from forkcheck.model.summary import Accepted, Coverage, Finding, Standing, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
+from forkcheck.report.lines import joined, report_of
 from forkcheck.report.shortfalls import gaps, standing_reasons
 from forkcheck.report.unproven import note_doubts
 from forkcheck.triage.grouping import grouped
@@ -34,10 +35,13 @@ def merge(parts: dict[Path, Summary], target: Folder, *, whole: bool = False) ->
             finding.replay, finding.history = (_read(folder, name, files) for name in (finding.replay, finding.history))
         part.sample = _read(folder, part.sample, files)
     summary = combine(list(rooted.values()), whole=whole)
+    sources = joined(file for folder, part in parts.items() for file in stored.sources_in(folder, part))
+    is_partial = any(part.lines and part.lines.is_partial for part in parts.values())
+    summary.lines, line_files = report_of(sources, is_partial=is_partial)
     # Measures from different times or machines cannot be joined, so only a lone experiment keeps its own.
     lone = [folder for folder, part in parts.items() if len(parts) == 1 and stored.results_in(folder, part)]
     files |= {name: stored.content_of(folder, name) for folder in lone for name in stored.LOAD_FILES}
-    return target.finish(summary, files)
+    return target.finish(summary, files | line_files)
 
 
 def _read(folder: Path, name: str, files: dict[str, bytes]) -> str:

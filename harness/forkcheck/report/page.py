@@ -16,6 +16,7 @@ from forkcheck.model.summary import Finding, Summary
 from forkcheck.model.units import counted
 from forkcheck.model.verdict import MEANINGS, Breach, Invariant
 from forkcheck.report import charts, pools, stored, story, tables, text
+from forkcheck.report.listing import listings
 from forkcheck.report.timeline import Timeline, timeline_of
 from forkcheck.report.unproven import unproven
 
@@ -96,7 +97,8 @@ def render(summary: Summary, folder: Path) -> str:
         commands_of=_commands_of,
         pools=pools,
         fault_kinds=sorted({kind for coverage in summary.coverage.values() for kind in coverage.faults}),
-        style=Markup(_asset("page.css")),
+        listings=listings(summary, folder),
+        style=Markup(_asset("page.css") + _asset("lines.css")),
         scripts=Markup(scripts),
         scripts_hash=base64.b64encode(hashlib.sha256(scripts.encode()).digest()).decode(),
         legend=LEGEND,

@@ -61,6 +61,7 @@ def _judged(folder: Path) -> Summary:
     """It reads every stored file, so that a damaged one is refused before anything is written."""
     summary = stored.summary_in(folder)
     stored.results_in(folder, summary)
+    stored.sources_in(folder, summary)
     _judge_findings(summary, folder)
     if summary.sample:
         _judge_sample(summary, folder)

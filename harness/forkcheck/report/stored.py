@@ -5,6 +5,7 @@ from pathlib import Path
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.history import History
+from forkcheck.model.lines import SourceFile, Sources
 from forkcheck.model.results import Results
 from forkcheck.model.summary import Summary
 
@@ -12,6 +13,9 @@ SUMMARY = "summary.json"
 RESULTS = "results.json"
 RESULTS_CSV = "results.csv"
 LOAD_FILES = (RESULTS, RESULTS_CSV)
+LINES = "lines.json"
+COVERAGE_DATA = "lines.coverage"
+LINE_FILES = (LINES, COVERAGE_DATA)
 
 
 def member(folder: Path, name: str) -> Path:
@@ -44,6 +48,10 @@ def results_in(folder: Path, summary: Summary) -> Results | None:
     if summary.command != "load" or not (folder / RESULTS).exists():
         return None
     return codec.read_json(member(folder, RESULTS), Results)
+
+
+def sources_in(folder: Path, summary: Summary) -> list[SourceFile]:
+    return codec.read_json(member(folder, LINES), Sources).files if summary.lines and (folder / LINES).exists() else []
 
 
 def content_of(folder: Path, name: str) -> bytes:

@@ -8,9 +8,11 @@ from importlib.metadata import version
 
 from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
+from forkcheck.model.lines import Reach
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
+from forkcheck.report.lines import report_of, sources_of
 from forkcheck.report.shortfalls import shortfalls
 from forkcheck.report.unproven import doubt_of, note_doubts
 from forkcheck.triage.cases import Cases
@@ -30,6 +32,7 @@ class Totals:
         self.summary = Summary(command=command, subject=subject, seed=seed, invariants=tallies, host=host)
         self.sample = b""
         """The history of a passing run, if possible one in which faults fired."""
+        self.reach = Reach()
         self._sample_has_faults = False
         self._began = began
         self._broken: dict[int, dict[Invariant, bool]] = {}
@@ -71,6 +74,11 @@ class Totals:
         if result.breaches:
             self._broken[summary.runs] = {name: breach.follows_hang for name, breach in result.breaches.items()}
         return summary.runs
+
+    def line_files(self) -> dict[str, bytes]:
+        """Also puts their totals into the summary."""
+        self.summary.lines, files = report_of(sources_of(self.reach), is_partial=self.reach.is_partial)
+        return files
 
     def _take_back(self, cases: Cases) -> None:
         """The failures that the baseline accepts, and those that only haste has seen."""

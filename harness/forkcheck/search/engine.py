@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
+from itertools import count
 
 from msgspec.structs import replace
 
@@ -26,6 +27,8 @@ _TRIAGE_OVERTIME_SECONDS = 3
 """So that a failure of the last moment is replayed too."""
 _CLOSING_SHARE, _LAST_SHARE = 0.3, 0.12
 """Triage has half of the time, and all that it wants of the closing part. The last part is for triage alone."""
+_ONE_TRACED_IN = 5
+"""Of the runs, where to record lines takes a trace function."""
 _PROGRESS_SECONDS = 0.1
 _HIRING_SECONDS = 2
 """A new job that has less time would take more from the others, as it starts, than it can give."""
@@ -55,6 +58,7 @@ class Engine:
         self._longest = 0.0
         self._changed = threading.Condition()
         self._taken = self._under_way = 0
+        self._covered = count()
         self._hasty = self._is_over = False
 
     def search(self, supervisors: list[Supervisor], hire: Callable[[], Supervisor], show: Callable[[], None]) -> None:
@@ -133,11 +137,16 @@ class Engine:
         with self._changed:
             self._triage_lead += time.monotonic() - began
 
+    def _covering(self, run: Run) -> Run:
+        is_picked = next(self._covered) % _ONE_TRACED_IN == 0
+        return lambda order: run(replace(order, covers="yes" if is_picked else "if cheap"))
+
     def _try(self, source: Source, trial: Trial, run: Run) -> None:
         began, campaign = time.monotonic(), source.campaign
-        result = self._run(source, trial, run, hasty=self._hasty)
+        first = result = self._run(source, trial, self._covering(run), hasty=self._hasty)
         failures = failures_of(campaign, trial.plan, result)
-        is_unsure = not all(failure.is_confirmed or self._cases.is_known(failure) for failure in failures)
+        unknown = (failure for failure in failures if not self._cases.is_known(failure))
+        is_unsure = any(result.is_disturbed or not failure.is_confirmed for failure in unknown)
         is_starved = self._reruns and result.doubt == "starved" and not result.breaches
         if is_starved:
             with self._changed:
@@ -146,6 +155,7 @@ class Engine:
             result = self._run(source, trial, run, hasty=False)
             failures = failures_of(campaign, trial.plan, result)
         with self._changed:
+            result.is_novel = first.reach is not None and self._totals.reach.add(first.reach)
             source.ended(trial, result)
             number = self._totals.add(campaign.scenario.name, result)
             self._hasty |= self._reruns and any(breach.by_waiting for breach in result.breaches.values())

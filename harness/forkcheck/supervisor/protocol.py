@@ -1,6 +1,7 @@
 """What a supervisor is told, a line of JSON at a time, and what it answers."""
 
 import time
+from typing import Literal
 
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.contract import Contract, Subject
@@ -21,6 +22,8 @@ class TargetSpec(Value, frozen=True):
     """A folder that both the supervisor and its client remove, so that either may be killed."""
     streams: list[int] = []  # noqa: RUF012
     """For a watched program, the descriptors to give it as input, output and error."""
+    covers: bool = False
+    """Whether to record which lines of the pool run."""
 
 
 class Order(Value, frozen=True):
@@ -41,6 +44,8 @@ class Order(Value, frozen=True):
     keep: bool = False
     gauge_ms: int = 0
     share_seconds: float | None = None
+    covers: Literal["no", "if cheap", "yes"] = "no"
+    """Whether the result is to tell the lines that ran, if the target `covers`."""
     pause: Invariant | None = None
     usual_lines: frozenset[Frame] | None = None
     survey: bool = False

@@ -66,10 +66,14 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
     gc.freeze()
     for line in orders:
         order = codec.decode(line, Order)
+        if target.coverage:
+            target.coverage.begin(may_slow=order.covers == "yes")
         history = Run(tracker, target, order).perform(hand_over)
         result = judge(history)
         host_limits.excuse(result, history)
         result.hasty = order.hasty
+        if target.coverage and order.covers != "no":
+            target.coverage.add_to(result, history)
         if order.keep or result.breaches:
             result.history = codec.encode(history)
         _reply(Reply(result=result))

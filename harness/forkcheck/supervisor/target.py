@@ -8,6 +8,7 @@ from forkcheck.model.contract import Subject
 from forkcheck.model.history import Event, History, Stall
 from forkcheck.model.node import Node
 from forkcheck.model.tree import RoleRule
+from forkcheck.supervisor.coverage import Coverage
 from forkcheck.supervisor.deadlock import Rest
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.tracking import Process, Thread
@@ -42,6 +43,7 @@ class Target(ABC):
     subject: Subject
     patience: Patience
     """That of the run which has been started."""
+    coverage: Coverage | None = None
     spare_processes: ClassVar[int]
     """How many live processes a run may have, beyond four for each worker."""
 

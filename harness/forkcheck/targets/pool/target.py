@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from forkcheck.driver import line_map
 from forkcheck.driver.journal import SEEN, UNTRACED
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject
@@ -18,6 +19,7 @@ from forkcheck.model.history import Cut, History
 from forkcheck.model.node import Node
 from forkcheck.model.tree import RoleRule, Tree
 from forkcheck.supervisor import leftovers
+from forkcheck.supervisor.coverage import Coverage
 from forkcheck.supervisor.journal import Output
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.run_state import RunState
@@ -46,6 +48,10 @@ class Pool(Target):
         self._tracer = tracer
         self._spec = spec
         self._output = Output()
+        environment = os.environ | {"TMPDIR": spec.scratch}
+        if spec.covers:
+            self.coverage = Coverage()
+            environment[line_map.VARIABLE] = self.coverage.path
         answers, writing_end = os.pipe()
         try:
             self._child = subprocess.Popen(
@@ -54,7 +60,7 @@ class Pool(Target):
                 stdout=self._output.descriptor,
                 stderr=subprocess.STDOUT,
                 pass_fds=[writing_end],
-                env=os.environ | {"TMPDIR": spec.scratch},
+                env=environment,
                 start_new_session=True,
                 preexec_fn=tracer.prepare,
             )
@@ -71,6 +77,8 @@ class Pool(Target):
         first, last = ([], []) if spec.python == sys.executable else _lend_packages(Path(spec.scratch))
         self._send({"pool": spec.pool, "first": first + spec.path, "last": last})
         self.subject = self._await_subject(answers)
+        if self.coverage:
+            self.coverage.imported()
         self._lasting_files = set(os.listdir(spec.scratch))
 
     def role_rule(self) -> RoleRule:
