@@ -19,6 +19,7 @@ from forkcheck.model.program import Program
 from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in
 from forkcheck.model.settings import Settings
+from forkcheck.model.units import Span
 
 _PROFILES: dict[str, dict[str, Any]] = {"quick": {"runs": 200, "seed": 0}, "nightly": {"time": "10m"}}
 _DEFAULT_SECONDS = 25
@@ -49,7 +50,8 @@ class Campaign:
         overrides = {key: value for choice in choices for key, value in choice.contract.items()}
         contract = codec.convert(subject.contract | overrides, Contract, "contract")
         values = {name: value if isinstance(value, list) and value else [value] for name, value in options.items()}
-        return cls(scenario, subject, contract, values, overrides)
+        low, high = (max(end, subject.fewest_workers) for end in (scenario.workers.low, scenario.workers.high))
+        return cls(replace(scenario, workers=Span(low, high)), subject, contract, values, overrides)
 
     @property
     def uses(self) -> list[str]:
@@ -58,7 +60,8 @@ class Campaign:
 
     @property
     def task_kinds(self) -> list[Any]:
-        allowed = {"nested": "nested" in self.subject.offers, "daemon": self.contract.ends_task_children}
+        allowed = {kind: kind in self.subject.offers for kind in ("nested", "nested-kept", "fork")}
+        allowed |= dict.fromkeys(("daemon", "forked-daemon"), self.contract.ends_task_children)
         return [kind for kind in self.scenario.load.kinds if allowed.get(kind, True)] or ["return"]
 
     @property

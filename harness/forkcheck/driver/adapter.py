@@ -12,6 +12,21 @@ Function = Callable[[Any], Any]
 Done = Callable[[Callable[[], object]], None]
 """Called when a task is over, with a function that returns its value or raises its exception."""
 
+INPUTS = frozenset({"lazy-input", "blocking-input", "raising-input"})
+"""For a `map` that takes any iterable."""
+EXECUTOR_USES = INPUTS | {
+    *("half-read-map", "unread-map", "map-timeout", "uncollected", "with-block", "other-thread", "late-submit"),
+    *("callback-submits", "callback-cancels", "callback-shuts-down", "two-pools", "nested", "fork"),
+}
+"""What the documentation of `concurrent.futures.Executor` allows, beyond the offers of an `ExecutorAdapter`."""
+POOL_USES = INPUTS | {
+    *("half-read-map", "unread-map", "uncollected", "with-kill", "other-thread"),
+    *("callback-submits", "callback-shuts-down", "two-pools", "fork"),
+}
+"""The same for `multiprocessing.Pool` and an `ApplyAdapter`."""
+FORKS_BESIDE_THREADS = [[f"start_method={method}", "busy-thread"] for method in (None, "fork")]
+"""The conflicts of a pool that forks unless told otherwise: `multiprocessing` warns against that beside threads."""
+
 
 class Adapter:
     """One instance for each life of a pool.
@@ -24,7 +39,10 @@ class Adapter:
     options: ClassVar[dict[str, list[Any]]] = {}
     """Keywords of `open`, each with the values to draw."""
     conflicts: ClassVar[list[list[str]]] = []
-    """What cannot go together: options, each written as `name=value`, and at most one use."""
+    """What cannot go together: options, each written as `name=value`, and uses. An unset option has the value None."""
+    fewest_workers: ClassVar[int] = 1
+    is_reentrant: ClassVar[bool] = False
+    """Whether a signal handler may call the pool even if it has interrupted `result` anywhere."""
     broken_errors: ClassVar[tuple[type[BaseException], ...]] = ()
     """Exceptions, beside `BrokenExecutor`, by which the pool declares itself broken."""
     offers: frozenset[str] = frozenset()
@@ -70,6 +88,12 @@ class Adapter:
         """`via` is "map", "imap" or "imap-unordered"."""
         sizing = {} if chunk is None else {"chunksize": chunk}
         return getattr(self.pool, via.replace("-", "_"))(function, items, **sizing)  # type: ignore[no-any-return]
+
+    def map_with(
+        self, function: Function, items: Iterable[Any], chunk: int | None, **keywords: Any
+    ) -> Iterable[object]:
+        """A map with `timeout` or `buffersize`."""
+        return self.pool.map(function, items, chunksize=chunk or 1, **keywords)  # type: ignore[no-any-return]
 
 
 class ExecutorAdapter(Adapter):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any, ClassVar
 
-from forkcheck.driver.adapter import Adapter, ApplyAdapter, ExecutorAdapter, takes
+from forkcheck.driver.adapter import EXECUTOR_USES, INPUTS, POOL_USES, Adapter, ApplyAdapter, ExecutorAdapter, takes
 
 
 def adapter_for(factory: Callable[..., Any]) -> type[Adapter]:
@@ -28,10 +30,26 @@ def adapter_for(factory: Callable[..., Any]) -> type[Adapter]:
                 )
             self.__class__ = kind  # type: ignore[assignment]
             self.offers = frozenset(use for use in kind.offers if present.get(use, True))
+            self.offers |= _inherited(pool, self.offers)
             if takes(factory, "initializer"):
                 self.offers |= {"initializer"}
 
     return Undecided
+
+
+def _inherited(pool: Any, offers: frozenset[str]) -> frozenset[str]:
+    """A subclass of a standard pool has promised all that the standard one documents, as far as it has the calls."""
+    needs = {
+        "map": {*INPUTS, "half-read-map", "unread-map"},
+        "callback": {"callback-submits", "callback-shuts-down"},
+    }
+    lacking = set().union(*(uses for need, uses in needs.items() if need not in offers))
+    if isinstance(pool, Executor):
+        keywords = {"map-timeout": "timeout", "buffered-map": "buffersize"}
+        taken = {use for use, keyword in keywords.items() if "chunks" in offers and takes(pool.map, keyword)}
+        return EXECUTOR_USES - lacking - keywords.keys() | taken
+    standard = getattr(sys.modules.get("multiprocessing.pool"), "Pool", ())
+    return POOL_USES - lacking if isinstance(pool, standard) else frozenset()
 
 
 def _of_executor(pool: Any) -> dict[str, bool]:

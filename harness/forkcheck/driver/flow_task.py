@@ -17,7 +17,7 @@ def work(fields: tuple[Any, ...]) -> tuple[object, ...]:
     journal.task("started", order.number, mark=order.mark_start)
     try:
         if order.extra:
-            return (*right_value(order), _run_job(order, journal, *order.extra))  # type: ignore[misc]
+            return (*right_value(order), _run_job(order, journal, *order.extra))
         if order.seconds:
             (burn if order.kind == "burn" else time.sleep)(order.seconds)
         return right_value(order)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError
+from concurrent.futures import BrokenExecutor, CancelledError, TimeoutError
 from contextlib import suppress
 from typing import Any
 
 from forkcheck.driver import journal as codes
 from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.callers import Errand, generate
 from forkcheck.driver.journal import Journal, describe
 from forkcheck.driver.tasks import Order, TaskError, perform, right_value
 
 _SLOW_CALLBACK_SECONDS = 0.005
+_MAP_SECONDS = 0.002
 
 
 class Ticket:
@@ -33,6 +36,8 @@ class Clerk:
         self._adapter = adapter
         self._journal = journal
         self._interruptible = interruptible
+        self._errand: Errand | None = None
+        self._unread_maps: list[object] = []
 
     def submit(self, order: Order, callback: str = "none", timeout: float | None = None) -> bool:
         ticket = Ticket(order, calls_back=callback != "none")
@@ -60,6 +65,8 @@ class Clerk:
                 self._journal.rows("cancel", [ticket.order.number], codes.GRANTED if granted else codes.REFUSED)
 
     def collect(self, how: str = "result") -> list[Ticket]:
+        if how == "uncollected":
+            self.abandon(keep=[ticket for ticket in self.tickets if ticket.called_back])
         tickets, self.tickets = self.tickets, []
         handles = [ticket.handle for ticket in tickets]
         in_order: Any = tickets
@@ -78,33 +85,63 @@ class Clerk:
                 ticket.outcome = self._record(ticket.order, value, error)
         return tickets
 
-    def abandon(self) -> None:
+    def abandon(self, keep: list[Ticket] | None = None) -> None:
         unanswered = [ticket.order.number for ticket in self.tickets if not ticket.called_back]
         self._journal.rows("outcome", unanswered, codes.ABANDONED)
-        self.tickets = []
+        self.tickets = keep or []
 
-    def map(self, via: str, orders: list[Order], chunk: int | None) -> None:
+    def await_newest(self) -> None:
+        """Waits as a program does, and leaves the outcome to be collected."""
+        for ticket in self.tickets[-1:]:
+            self._attempt(functools.partial(self._adapter.result, ticket.handle))
+
+    def in_callback(self, call: Callable[[], object]) -> None:
+        """Has the next callback make the call. If none is to come, it is made here, as by `add_done_callback`."""
+        due = [ticket.called_back for ticket in self.tickets if ticket.called_back]
+        errand = self._errand = Errand(call)
+        if all(called_back.is_set() for called_back in due):
+            errand.run()
+        errand.wait()
+
+    def map(self, step: dict[str, Any], orders: list[Order]) -> None:
         """A map gives its results in turn, and is read no further than its first exception."""
         due = {order.number: order for order in orders}
         self._journal.rows("produced", due)
-        results = self._results(via, orders, chunk)
+        answered = threading.Event()
+        results = self._results(step, orders, answered)
         turns = iter(orders)
-        while True:
-            value, error = self._attempt(lambda: next(results))
-            if isinstance(error, StopIteration):
-                break
-            # An exception may be that of any task that is still due, and so may an unordered result.
-            claimed = error.number if isinstance(error, TaskError) else _number_in(value)
-            order = due.get(claimed) if error or via == "imap-unordered" else None
-            order = order or next((order for order in turns if order.number in due), orders[-1])
-            surplus = due.pop(order.number, None) is None
-            self._record(order, value, error)
-            if error or surplus:
-                break
-        self._journal.rows("outcome", due, codes.MISSING if isinstance(error, StopIteration) else codes.ABANDONED)
+        try:
+            while True:
+                value, error = self._attempt(lambda: next(results))
+                if isinstance(error, StopIteration) or _is_asked_for(step, error, answered):
+                    break
+                # An exception may be that of any task that is still due, and so may an unordered result.
+                claimed = error.number if isinstance(error, TaskError) else _number_in(value)
+                order = due.get(claimed) if error or step["via"] == "imap-unordered" else None
+                order = order or next((order for order in turns if order.number in due), orders[-1])
+                surplus = due.pop(order.number, None) is None
+                self._record(order, value, error)
+                if error or surplus or step["read"] == "first":
+                    break
+                if step["input"] == "feedback":
+                    answered.set()
+        finally:
+            answered.set()
+        is_short = isinstance(error, StopIteration) and step["read"] != "nothing"
+        self._journal.rows("outcome", due, codes.MISSING if is_short else codes.ABANDONED)
 
-    def _results(self, via: str, orders: list[Order], chunk: int | None) -> Iterator[object]:
-        yield from self._adapter.map(via, perform, orders, chunk)
+    def _results(self, step: dict[str, Any], orders: list[Order], answered: threading.Event) -> Iterator[object]:
+        items: Any = orders if step["input"] == "list" else generate(orders, step["input"], answered)
+        keywords: dict[str, Any] = {"buffersize": 2} if step["buffered"] else {}
+        keywords |= {"timeout": _MAP_SECONDS} if step["read"] == "in-time" else {}
+        if keywords:
+            results = self._adapter.map_with(perform, items, step["chunk"], **keywords)
+        else:
+            results = self._adapter.map(step["via"], perform, items, step["chunk"])
+        if step["read"] == "nothing":
+            self._unread_maps.append(results)
+        else:
+            yield from results
 
     def _attempt(self, take: Callable[[], object]) -> tuple[object, BaseException | None]:
         try:
@@ -120,6 +157,8 @@ class Clerk:
         with suppress(KeyboardInterrupt):
             ticket.outcome = self._record(ticket.order, *self._attempt(take))
         ticket.called_back.set()
+        if errand := self._errand:
+            errand.run()
         if callback == "slow":
             time.sleep(_SLOW_CALLBACK_SECONDS)
         elif callback == "raises":
@@ -143,6 +182,13 @@ class Clerk:
 
     def _is_broken(self, error: BaseException) -> bool:
         return isinstance(error, (BrokenExecutor, *self._adapter.broken_errors))
+
+
+def _is_asked_for(step: dict[str, Any], error: BaseException | None, answered: threading.Event) -> bool:
+    """Whether the map has timed out, or passes on the error of its input. That it may wrap in one of its own."""
+    if step["read"] == "in-time" and isinstance(error, TimeoutError):
+        return True
+    return step["input"] == "raising" and answered.is_set() and error is not None and not isinstance(error, TaskError)
 
 
 def _number_in(value: object) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import gc
 import itertools
@@ -10,15 +11,18 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 from forkcheck.driver.adapter import Adapter
+from forkcheck.driver.callers import in_background, in_handler, keep_busy
 from forkcheck.driver.flow import perform_flow
 from forkcheck.driver.flow_job import load_job
 from forkcheck.driver.journal import NEVER, VALUE, Journal, describe
 from forkcheck.driver.lines import record_lines
 from forkcheck.driver.outcomes import Clerk
-from forkcheck.driver.tasks import Order, extra_for, initialize, payload_for
+from forkcheck.driver.tasks import NESTING, Order, extra_for, initialize, payload_for
 
 Step = dict[str, Any]
 
@@ -39,6 +43,10 @@ class Owner:
         self._gates = itertools.count(NEVER + 1)
         self._numbers = itertools.count()
         self._managers: set[int] = set()
+        self._block = ExitStack()
+        self._second: Adapter | None = None
+        self._late_callers: list[Callable[[], None]] = []
+        self._busy_threads = ExitStack()
         self._meeting_number = self._plan["lives"] * sum(step.get("count", 0) for step in self._plan["steps"])
 
     def perform(self) -> None:
@@ -48,31 +56,41 @@ class Owner:
             record_lines(self._job["events"])
         for name in self._plan["handlers"]:
             signal.signal(signal.Signals[name], lambda number, frame: None)
-        *life, last = self._plan["steps"]
         # A user's job is imported before any fork, as in their own program.
-        for step in life:
+        for step in self._plan["steps"]:
             if step.get("job"):
                 load_job(step, self._journal)
-        try:
-            for _ in range(self._plan["lives"]):
-                if not self._live(life):
-                    break
-                if self._plan["lives"] > 1:
-                    del self._adapter, self._clerk
-                    gc.collect()
-                    self._wait_for("count")
-        finally:
-            self._journal.event("called", step=len(life), mark=self._marked("call", len(life)))
+        if next(calls := self._calls(), None):
+            atexit.register(next, calls, None)
+
+    def _calls(self) -> Iterator[bool]:
+        """Yields where the rest is left to an atexit hook."""
+        *life, last = self._plan["steps"]
+        with self._block:
+            try:
+                for _ in range(self._plan["lives"]):
+                    with self._busy_threads:
+                        if not (yield from self._live(life)):
+                            break
+                    if self._plan["lives"] > 1:
+                        del self._adapter, self._clerk
+                        gc.collect()
+                        self._wait_for("count")
+            finally:
+                self._journal.event("called", step=len(life), mark=self._marked("call", len(life)))
         if last["how"] == "exception":
             raise OwnerError("the owner fails on purpose")
 
-    def _live(self, steps: list[Step]) -> bool:
-        """Whether the pool opened."""
+    def _live(self, steps: list[Step]) -> Generator[bool, None, bool]:
+        """Returns whether the pool opened."""
+        hooked = next((position for position, step in enumerate(steps) if step["by"] == "atexit"), None)
         for position, step in enumerate(steps):
             self._journal.event("called", step=position, mark=self._marked("call", position))
+            if position == hooked:
+                yield True
             error = ""
             try:
-                getattr(self, f"_{step['call']}")(step)
+                self._make(step)
             except Exception as raised:
                 error = describe(raised)
             self._name_managers()
@@ -81,6 +99,39 @@ class Owner:
             if error and position == 0:
                 return False
         return True
+
+    def _make(self, step: Step) -> None:
+        call = functools.partial(getattr(self, f"_{step['call']}"), step)
+        if step["call"] != "shutdown":
+            self._await_late_callers()
+            self._hand_over(call, step["by"], can_wait=step["call"] != "open")
+            return
+        if step["mode"] == "kill":
+            self._await_late_callers()
+            self._clerk.abandon()
+        try:
+            self._hand_over(call, step["by"], can_wait=True)
+        finally:
+            self._await_late_callers()
+            if second := self._second:
+                self._second = None
+                self._use_and_close(second)
+
+    def _hand_over(self, call: Callable[[], object], caller: str, *, can_wait: bool) -> None:
+        if caller == "thread":
+            in_background(call)()
+        elif caller == "background":
+            self._late_callers.append(in_background(call))
+        elif caller == "callback":
+            self._clerk.in_callback(call)
+        elif caller == "handler":
+            in_handler(call, self._clerk.await_newest if can_wait else lambda: None, self._adapter_class.is_reentrant)
+        else:
+            call()
+
+    def _await_late_callers(self) -> None:
+        while self._late_callers:
+            self._late_callers.pop()()
 
     def _name_managers(self) -> None:
         """From outside, the server of a `multiprocessing.Manager` looks like an idle worker."""
@@ -101,10 +152,12 @@ class Owner:
             options["initializer"] = functools.partial(initialize, self._plan["initializer"])
         self._workers: int = self._plan["workers"]
         self._adapter.open(self._workers, **options)
+        if any(each.get("block") for each in self._plan["steps"]):
+            self._block.enter_context(self._adapter.pool)
         self._journal.event("offered", offers=sorted(self._adapter.offers))
 
     def _order(self, number: int, task: dict[str, Any], gate: int = 0) -> Order:
-        seconds = task["duration_ms"] / 1000
+        seconds, nests = task["duration_ms"] / 1000, task["kind"] in NESTING
         return Order(
             number=number,
             kind=task["kind"],
@@ -116,16 +169,16 @@ class Owner:
             mark_start=bool(gate) or self._marked("task-start", number),
             mark_end=self._marked("task-end", number),
             events=self._job["events"],
-            pool=self._job["pool"] if task["kind"] == "nested" else "",
+            pool=self._job["pool"] if nests else "",
             payload=payload_for(number, task["argument_bytes"]),
-            extra=extra_for(task["kind"], "argument", seconds, task["error"]),
+            extra=self._plan["options"] if nests else extra_for(task["kind"], "argument", seconds, task["error"]),
         )
 
     def _submit(self, step: Step) -> None:
         tasks = itertools.islice(itertools.cycle(step["tasks"]), step["count"])
         orders = [self._order(next(self._numbers), task) for task in tasks]
         if step["via"] != "submit":
-            self._clerk.map(step["via"], orders, step["chunk"])
+            self._clerk.map(step, orders)
             return
         shares = [orders[turn :: step["threads"]] for turn in range(step["threads"])]
         others = [threading.Thread(target=self._feed, args=(share, step)) for share in shares[1:]]
@@ -188,7 +241,40 @@ class Owner:
             if all(ticket.outcome == VALUE for ticket in self._clerk.collect()) or not accepted:
                 return
 
+    def _secondpool(self, step: Step) -> None:
+        second = self._adapter_class()
+        second.open(self._plan["workers"], **self._plan["options"])
+        # A factory may give the same pool to every caller.
+        if second.pool is self._adapter.pool:
+            return
+        if step["stays"]:
+            self._second = second
+            self._use(second)
+        else:
+            self._use_and_close(second)
+
+    def _use(self, second: Adapter) -> None:
+        numbers = list(range(self._plan["workers"]))
+        handles = [second.submit(abs, -number) for number in numbers]
+        if (results := [second.result(handle) for handle in handles]) != numbers:
+            raise ValueError(f"the second pool gives {results} in place of {numbers}")
+
+    def _use_and_close(self, second: Adapter) -> None:
+        try:
+            self._use(second)
+        finally:
+            second.shutdown("wait")
+
+    def _busythread(self, step: Step) -> None:
+        stop = threading.Event()
+        self._busy_threads.callback(in_background(lambda: keep_busy(step["does"], stop)))
+        self._busy_threads.callback(stop.set)
+
     def _shutdown(self, step: Step) -> None:
-        if step["mode"] == "kill":
-            self._clerk.abandon()
-        self._adapter.shutdown(step["mode"])
+        if step["block"]:
+            self._block.close()
+        elif step["mode"] == "drop":
+            del self._adapter.pool
+            gc.collect()
+        else:
+            self._adapter.shutdown(step["mode"])

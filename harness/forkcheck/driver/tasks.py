@@ -13,12 +13,16 @@ import time
 import zlib
 from typing import Any, NamedTuple, NoReturn
 
+from forkcheck.driver.callers import fork_child
 from forkcheck.driver.journal import NEVER, Journal
 
 _CRASH_STATUS = 7
 """Pools give meanings of their own to lower ones."""
 _SLOW_START_SECONDS = 0.12
 """Longer than the tenth of a second at which many pools look after their workers."""
+
+NESTING = ("nested", "nested-kept")
+_kept_pools: dict[int, Any] = {}
 
 
 class Order(NamedTuple):
@@ -36,7 +40,8 @@ class Order(NamedTuple):
     events: str
     pool: str
     payload: bytes
-    extra: object
+    extra: Any
+    """An awkward value or, for a task that opens a pool, that pool's options."""
 
 
 class TaskError(Exception):
@@ -133,8 +138,10 @@ def _act(order: Order, journal: Journal) -> None:
         _run_shell(f"sleep {order.seconds:.3f}")
     elif kind == "daemon":
         _run_shell("sleep 600 &", start_new_session=True)
-    elif kind == "nested":
-        _nest(order.pool)
+    elif kind in ("fork", "forked-daemon"):
+        fork_child(order.seconds if kind == "fork" else 600, waits=kind == "fork")
+    elif kind in NESTING:
+        _nest(order.pool, order.extra, keeps=kind == "nested-kept")
 
 
 def _run_shell(script: str, start_new_session: bool = False) -> None:
@@ -143,15 +150,26 @@ def _run_shell(script: str, start_new_session: bool = False) -> None:
     subprocess.run(["/bin/sh", "-c", script], start_new_session=start_new_session, check=False)
 
 
-def _nest(pool: str) -> None:
+def _nest(pool: str, options: dict[str, Any], *, keeps: bool) -> None:
+    from multiprocessing import current_process
+
+    from forkcheck.driver.adapters import BUILT_IN
     from forkcheck.driver.loader import load_adapter
 
-    adapter = load_adapter(pool)()
-    adapter.open(1)
+    # An executor may well have daemonic workers, and those can have no children.
+    if pool not in BUILT_IN and current_process().daemon:
+        return
+    if not (adapter := _kept_pools.pop(os.getpid(), None)):
+        adapter = load_adapter(pool)()
+        # A user's pool may not start without its options.
+        adapter.open(adapter.fewest_workers, **({} if pool in BUILT_IN else options))
     try:
         adapter.result(adapter.submit(abs, -1))
     finally:
-        adapter.shutdown("wait")
+        if keeps:
+            _kept_pools[os.getpid()] = adapter
+        else:
+            adapter.shutdown("wait")
 
 
 def _escape() -> NoReturn:

@@ -101,6 +101,7 @@ def _description(pool: str, adapter: type[Adapter]) -> dict[str, Any]:
         "contract": adapter.contract,
         "options": adapter.options,
         "conflicts": adapter.conflicts,
+        "fewest_workers": adapter.fewest_workers,
         "is_factory": adapter.__module__ == "forkcheck.driver.factory",
     }
 

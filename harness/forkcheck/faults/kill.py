@@ -24,6 +24,14 @@ def _many(draw: Draw, fewest: int) -> list[Fault]:
     return [draw.fault(kill, moment, "workers", draw.dice.between(min(fewest, draw.workers), draw.workers))]
 
 
+def _ctrl_c(draw: Draw) -> list[Fault]:
+    """A terminal signals the whole group. The second comes while the program is ending."""
+    first = draw.any_moment()
+    second = first._replace(delay_ms=first.delay_ms + draw.dice.between(1, 5))
+    moments = [first, second] if draw.kind == "ctrl-c-twice" else [first]
+    return [draw.fault(Signal(SignalName("SIGINT")), moment, "group") for moment in moments]
+
+
 class SignalEffect(Effect[Signal]):
     drawn = {
         "kill-busy": _busy,
@@ -32,6 +40,8 @@ class SignalEffect(Effect[Signal]):
         "kill-all": lambda draw: _many(draw, draw.workers),
         "term-owner": lambda draw: [draw.fault(Signal(TERM), draw.any_moment(), "owner")],
         "kill-owner": lambda draw: [draw.fault(Signal(KILL), draw.any_moment(), "owner")],
+        "ctrl-c": _ctrl_c,
+        "ctrl-c-twice": _ctrl_c,
     }
 
     @staticmethod

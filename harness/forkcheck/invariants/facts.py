@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from forkcheck.model.faults import Fail
@@ -29,12 +29,14 @@ class Facts:
         self.owner_struck = math.inf
         """When the owner was sent a signal that ends it. This and the following are times, infinite for never."""
         self.helper_struck = math.inf
-        self.shutdown_forced = self._called(Shutdown("kill"), Exit("return"), Exit("exception"))
+        exiting = self._called(lambda step: step.by == "atexit")
+        self.shutdown_began = self._called(lambda step: isinstance(step, Shutdown))
+        self.shutdown_forced = min(exiting, self._called(lambda step: isinstance(step, Exit) or _ends_by(step, "kill")))
         """When the owner stopped caring for its tasks."""
-        self.shutdown_cancelled = self._called(Shutdown("cancel"))
+        self.shutdown_cancelled = self._called(lambda step: _ends_by(step, "cancel"))
         poisoned = any(batch.kinds & POISONS for batch in self.plan.batches)
-        self.harmed = 0 if poisoned or self.plan.initializer in ("raises", "dies") else math.inf
-        """When the plan first did something that may cost a task or break the pool."""
+        self.harmed = 0 if poisoned or self.plan.initializer in ("raises", "dies") else exiting
+        """When the plan first did something that may cost a task or break the pool. So may the interpreter's exit."""
         for event in history.events:
             if isinstance(event, Fired):
                 self._add_fault(event)
@@ -77,8 +79,12 @@ class Facts:
     def task_name(self, task: int) -> str:
         return self.history.names[task] if self.history.names else str(task)
 
-    def _called(self, *steps: Step) -> float:
-        return next((call.at for call in self.history.all(Called) if self.plan.steps[call.step] in steps), math.inf)
+    def _called(self, is_meant: Callable[[Step], bool]) -> float:
+        return next((call.at for call in self.history.all(Called) if is_meant(self.plan.steps[call.step])), math.inf)
+
+
+def _ends_by(step: Step, mode: str) -> bool:
+    return isinstance(step, Shutdown) and step.mode == mode
 
 
 def moment(at: float) -> str:

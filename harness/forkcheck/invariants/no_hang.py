@@ -6,7 +6,7 @@ from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import place_of
 from forkcheck.model.history import OWNER, Called, Ended, Returned, Stall
-from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, Settle, Shutdown, Step, Submit
+from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, SecondPool, Settle, Shutdown, Step, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
 RESULTS, END = "results", "the end"
@@ -66,6 +66,8 @@ def _call_name(facts: Facts, step: Step) -> str:
             return "the pool's start"
         case Shutdown():
             return "shutdown()" if step.mode != "kill" else "the forced shutdown"
+        case SecondPool():
+            return "the use of the second pool"
         case Exit():
             return "the interpreter's exit"
     return f"{type(step).__name__.lower()}()"

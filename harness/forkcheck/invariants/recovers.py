@@ -11,7 +11,9 @@ def check(facts: Facts) -> Verdict:
         return _check_ending(facts, facts.ending)
     meetings = [parted for parted, after_faults in last_attempts(facts) if after_faults]
     breach = next(filter(None, (_breach(facts, parted) for parted in meetings)), None)
-    unprovoked = next((event for event in facts.history.all(Refused) if event.at < facts.harmed), None)
+    is_raced = any(batch.by == "background" for batch in facts.plan.batches)
+    open_until = min(facts.harmed, facts.shutdown_began) if is_raced else facts.harmed
+    unprovoked = next((event for event in facts.history.all(Refused) if event.at < open_until), None)
     if unprovoked:
         text = f"Though nothing has harmed it, the pool refuses task {unprovoked.task}: {unprovoked.error}."
         breach = Breach("refuses unharmed", text, unprovoked.at)

@@ -12,29 +12,16 @@ from forkcheck.model.units import Seconds
 Count = Annotated[int, Meta(ge=0)]
 
 Use = Literal[
-    "map",
-    "imap",
-    "imap-unordered",
-    "chunks",
-    "cancel",
-    "stop",
-    "task-timeout",
-    "result-timeout",
-    "wait",
-    "as-completed",
-    "callback",
-    "raising-callback",
-    "threads",
-    "initializer",
-    "nested",
-    "resize",
-    "reload",
-    "shutdown-nowait",
-    "shutdown-cancel",
-    "shutdown-kill",
-    "shutdown-twice",
-    "kill-stubborn",
-]
+    "map", "imap", "imap-unordered", "chunks",
+    "lazy-input", "blocking-input", "raising-input", "feedback-input",
+    "half-read-map", "unread-map", "map-timeout", "buffered-map",
+    "cancel", "stop", "task-timeout", "result-timeout", "wait", "as-completed", "uncollected",
+    "callback", "raising-callback", "callback-submits", "callback-cancels", "callback-shuts-down",
+    "threads", "other-thread", "late-submit", "in-handler", "at-exit", "busy-thread", "two-pools",
+    "initializer", "nested", "nested-kept", "fork", "resize", "reload",
+    "shutdown-nowait", "shutdown-cancel", "shutdown-kill", "shutdown-twice", "kill-stubborn",
+    "with-block", "with-kill", "drop",
+]  # fmt: skip
 """A use of a pool beyond open, submit, result and a waiting shutdown. Plans draw only those that it offers."""
 
 
@@ -82,6 +69,7 @@ class Subject(Data):
     options: dict[str, list[Any]] = {}
     conflicts: list[list[str]] = []
     offers: list[Use] = []
+    fewest_workers: int = 1
     sampled: bool = False
     is_factory: bool = False
     """Whether it is a callable that makes a pool, and no adapter."""

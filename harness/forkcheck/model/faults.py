@@ -15,7 +15,7 @@ Family = Literal[
     "read", "write", "poll", "lock", "sleep", "accept", "pipe", "close",
     "fork", "thread", "exec", "setup", "sigaction", "kill", "wait", "exit",
 ]  # fmt: skip
-Ending = Literal["term-owner", "kill-owner", "signal-owner", "signal-group"]
+Ending = Literal["term-owner", "kill-owner", "signal-owner", "signal-group", "ctrl-c", "ctrl-c-twice"]
 Dooming = Literal["stillbirth"]
 AtCalls = Literal["aimed-kill", "aimed-signal", "aimed-hold", "aimed-fail"]
 AtPlaces = Literal["place-pause", "place-interrupt", "place-kill"]

@@ -6,12 +6,20 @@ from forkcheck.model.plan import CRASHES, POISONS, Plan, Shutdown
 AIDS = frozenset({"hold"})
 """A hold is no cause of its own: it widens a window that is there anyway."""
 
-ORDINARY = frozenset({"return", "sleep", "burn", "block", "large-payload", "no-shutdown", "exception"})
+MANY_WORKERS = 8
+"""More than a pool that sizes its queues by the cores expects on a small machine."""
+
+ORDINARY = frozenset({"return", "sleep", "burn", "block", "large-payload", "many-workers", "no-shutdown", "exception"})
 """Too common to tell one failure from another."""
 
 
 def of(plan: Plan) -> frozenset[str]:
     return frozenset(of_setup(plan).union(*(step.features for step in plan.steps), harms(plan)))
+
+
+def exercisable(plan: Plan) -> set[str]:
+    """What a run of it exercises, if all goes as planned."""
+    return {fault.kind for fault in plan.faults}.union(of(plan), *(batch.kinds for batch in plan.batches))
 
 
 def causes(plan: Plan) -> frozenset[str]:
@@ -32,6 +40,7 @@ def of_setup(plan: Plan) -> set[str]:
     used = {
         "no-shutdown": not shutdowns and not plan.open_ended,
         "shutdown-twice": shutdowns > 1,
+        "many-workers": plan.workers >= MANY_WORKERS and not plan.open_ended,
         "initializer": plan.initializer != "none",
     }
     return {name for name, present in used.items() if present} | {option(*item) for item in plan.options.items()}

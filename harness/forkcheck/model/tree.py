@@ -19,6 +19,7 @@ from forkcheck.model.history import (
     Named,
 )
 from forkcheck.model.node import Node
+from forkcheck.model.plan import SecondPool
 
 RoleRule = Callable[["Tree", Node], Role]
 
@@ -72,6 +73,8 @@ class Tree:
                 node.declared_helper = not node.calls_itself_worker
             case Called(step=0):
                 self._helpers_due = self.history.contract.helpers
+            case Called() if isinstance(self.history.plan.steps[event.step], SecondPool):
+                self._helpers_due += self.history.contract.helpers
             case Fired() if self.history.plan.faults[event.fault].lethal:
                 # The owner's next child takes the place of a helper that a fault struck.
                 self._helpers_due += sum(self.nodes[victim].declared_helper for victim in event.victims)

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from forkcheck.model.features import exercisable
 from forkcheck.model.plan import Plan, Submit
 from forkcheck.model.settings import Shard
 from forkcheck.model.verdict import Result
-from forkcheck.search.requirements import exercisable
 from forkcheck.search.sources import Source, Trial
 
 _BACKLOG_TASKS, _FEWEST_TRIMMED_TASKS = 500, 100

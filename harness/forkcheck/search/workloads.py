@@ -1,4 +1,4 @@
-"""The small plans whose fault points a sweep records."""
+"""The small plans whose fault points a sweep records: each kind of load with a recovery, and each kind of end."""
 
 from typing import Any
 
@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from forkcheck.config import Campaign
 from forkcheck.model.plan import (
     FEWEST_LIVES,
+    Cancel,
     Collect,
     Exit,
     Meet,
     Open,
-    Pause,
     Plan,
     Settle,
     Shutdown,
@@ -23,7 +23,7 @@ from forkcheck.model.units import SignalName
 from forkcheck.search.loads import surplus
 
 _WORKERS = 2
-_LARGE_BYTES = 300_000
+_LARGE = Task(argument_bytes=300_000, result_bytes=300_000)
 
 
 def workloads(campaign: Campaign) -> list[Plan]:
@@ -32,36 +32,33 @@ def workloads(campaign: Campaign) -> list[Plan]:
     workers = min(max(_WORKERS, span.low), span.high)
     given = {name: values[0] for name, values in campaign.options.items()}
     small = Submit(2 * workers + 1)
-    large = Submit(workers, (Task(argument_bytes=_LARGE_BYTES, result_bytes=_LARGE_BYTES),))
-    flowing = Submit(6 * workers, (Task(result_bytes=_LARGE_BYTES),))
-    slow = Submit(2 * workers, (Task("sleep", 2),))
+    mixed = Submit(3 * workers, (Task(), _LARGE, Task("sleep", 2)))
     crashing = Submit(workers + 1, (Task("sigkill"), *[Task()] * workers))
 
-    def plan(*steps: Step, options: dict[str, Any] = given, handlers: tuple[SignalName, ...] = ()) -> Plan:
-        return Plan(workers, (Open(), *steps, Exit()), options=options, handlers=handlers)
+    def plan(*steps: Step, options: dict[str, Any] = given) -> Plan:
+        return Plan(workers, (Open(), *steps, Exit()), options=options)
 
-    def recovering(batch: Submit, options: dict[str, Any] = given) -> Plan:
-        steps = (batch, Collect(), Settle(), Meet(), *surplus(workers), Shutdown())
-        return replace(plan(*steps, options=options), quick_exit=True)
+    def recovering(*steps: Step, options: dict[str, Any] = given) -> Plan:
+        checked = plan(*steps, Collect(), Settle(), Meet(), *surplus(workers), Shutdown(), options=options)
+        return replace(checked, quick_exit=True)
 
-    def stopping(options: dict[str, Any]) -> Plan:
-        """A new worker or a replacement is still starting at the shutdown, and has the owner's handler for TERM."""
-        return plan(Submit(2 * workers), Shutdown(), Collect(), options=options, handlers=(SignalName("SIGTERM"),))
+    def ending(mode: Any, options: dict[str, Any] = given) -> Plan:
+        """In the midst of the work, and as in a service, with a handler for TERM."""
+        return replace(plan(mixed, Shutdown(mode), Collect(), options=options), handlers=(SignalName("SIGTERM"),))
 
     varied = (given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items())
     variants = [options for options in varied if options != given and campaign.allows(options)]
-    offered: list[Any] = ["kill", "cancel", "nowait"]
-    modes = [mode for mode in offered if f"shutdown-{mode}" in campaign.uses]
+    modes = [mode for mode in ("kill", "cancel", "nowait") if f"shutdown-{mode}" in campaign.uses]
     return [
         recovering(small),
-        recovering(large),
-        *(recovering(small, options) for options in variants),
+        recovering(Submit(workers, (_LARGE,))),
+        *(recovering(small, options=options) for options in variants),
         recovering(crashing),
         *([recovering(Submit(small.count, via="map"))] if "map" in campaign.subject.offers else []),
-        plan(slow, Shutdown(), Collect()),
-        plan(slow),
-        stopping(given),
-        *(plan(Meet(), flowing, Pause(2), Shutdown(mode), Collect()) for mode in modes),
+        *(recovering(small, Cancel(running=use == "stop")) for use in ("cancel", "stop") if use in campaign.uses),
+        ending("wait"),
+        plan(mixed),
+        *map(ending, modes),
         replace(plan(crashing, Collect(), Settle(), Shutdown()), lives=FEWEST_LIVES),
-        *map(stopping, variants),
+        *(ending("wait", options) for options in variants),
     ]

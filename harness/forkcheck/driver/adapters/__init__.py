@@ -5,6 +5,7 @@ BUILT_IN = {
     "futures": "concurrent.futures.ProcessPoolExecutor",
     "multiprocessing": "multiprocessing.Pool",
     "loky": "loky's reusable executor, under joblib",
+    "joblib": "joblib.Parallel",
     "pebble": "pebble.ProcessPool",
     "mpire": "mpire.WorkerPool",
     "billiard": "billiard.Pool, under Celery",

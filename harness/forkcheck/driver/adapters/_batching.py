@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import Future
 from typing import Any
 
@@ -37,7 +37,7 @@ class MapAdapter(Adapter):
         self._release()
         return handle.result()
 
-    def map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterator[object]:
+    def map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterable[object]:
         # The map is read to its end first: the pool may not cope with one that is left half read.
         calls = [functools.partial(function, item) for item in items]
         for value, error in list(self.run_map(via, _attempt, calls, chunk)):

@@ -12,7 +12,7 @@ import billiard.queues
 import billiard.sharedctypes
 import billiard.synchronize
 
-from forkcheck.driver.adapter import ApplyAdapter
+from forkcheck.driver.adapter import POOL_USES, ApplyAdapter
 
 _LOST_WORKER_SECONDS = 0.5
 """How long it waits for a dead worker's result. Its own 10 s would leave a search few runs."""
@@ -27,8 +27,8 @@ class Billiard(ApplyAdapter):
         "patience": "12s",
     }
     options: ClassVar = {"start_method": ["spawn"], "maxtasksperchild": [1, 2], "putlocks": [True]}
-    conflicts: ClassVar = [["enable_timeouts=False", "task-timeout"]]
-    offers = ApplyAdapter.offers | {"raising-callback", "initializer", "resize"}
+    conflicts: ClassVar = [["enable_timeouts=False", "task-timeout"], ["putlocks=True", "callback-submits"]]
+    offers = ApplyAdapter.offers | POOL_USES | {"raising-callback", "initializer", "resize"}
 
     def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
         options.setdefault("lost_worker_timeout", _LOST_WORKER_SECONDS)

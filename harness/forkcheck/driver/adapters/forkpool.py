@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import forkpool
-from forkcheck.driver.adapter import Done, ExecutorAdapter, Function
+from forkcheck.driver.adapter import EXECUTOR_USES, Done, ExecutorAdapter, Function
 
 
 class Forkpool(ExecutorAdapter):
@@ -18,19 +18,13 @@ class Forkpool(ExecutorAdapter):
         "ends_task_children": True,
     }
     options: ClassVar = {"retries": [1, 100], "max_tasks": [1, 2]}
-    offers = ExecutorAdapter.offers | {
-        *(
-            "imap",
-            "imap-unordered",
-            "stop",
-            "task-timeout",
-            "initializer",
-            "nested",
-            "resize",
-            "shutdown-kill",
-            "kill-stubborn",
-        )
-    }
+    # Its docs say to start a pool before any thread that takes locks.
+    conflicts: ClassVar = [["busy-thread", "two-pools"]]
+    is_reentrant = True
+    offers = ExecutorAdapter.offers | EXECUTOR_USES | {
+        *("imap", "imap-unordered", "feedback-input", "buffered-map", "stop", "task-timeout", "initializer", "resize"),
+        *("in-handler", "at-exit", "busy-thread", "nested-kept", "shutdown-kill", "kill-stubborn", "drop"),
+    }  # fmt: skip
 
     def open(self, workers: int, **options: Any) -> None:
         self.pool = forkpool.Pool(workers, **options)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import loky
 from loky.backend import get_context
 
-from forkcheck.driver.adapter import ExecutorAdapter
+from forkcheck.driver.adapter import EXECUTOR_USES, ExecutorAdapter
 
 
 class Loky(ExecutorAdapter):
@@ -20,10 +20,11 @@ class Loky(ExecutorAdapter):
         "helper_commands": [r"^(\S*/)?pgrep "],
     }
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "timeout": [0.01]}
-    conflicts: ClassVar = [["start_method=fork", "resize"]]
-    offers = ExecutorAdapter.offers - {"shutdown-cancel"} | {
-        *("initializer", "nested", "resize", "shutdown-kill", "kill-stubborn")
-    }
+    conflicts: ClassVar = [["start_method=fork", "resize"], ["start_method=fork", "busy-thread"]]
+    # A program has only one reusable executor.
+    offers = (ExecutorAdapter.offers | EXECUTOR_USES) - {"shutdown-cancel", "two-pools"}
+    offers |= {"initializer", "resize", "shutdown-kill", "kill-stubborn"}
+    offers |= {"nested-kept", "in-handler", "at-exit", "busy-thread", "drop"}
 
     def open(self, workers: int, start_method: str | None = None, timeout: float | None = None, **options: Any) -> None:
         self._keywords = {"context": get_context(start_method), "timeout": timeout, **options}

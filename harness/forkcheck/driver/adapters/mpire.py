@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from mpire.pool import WorkerPool
 
-from forkcheck.driver.adapter import Adapter, ApplyAdapter, Function, takes
+from forkcheck.driver.adapter import INPUTS, Adapter, ApplyAdapter, Function, takes
 from forkcheck.driver.adapters._batching import MapAdapter
 
 _ORDERED: dict[str, Any] = {"order_tasks": True} if takes(WorkerPool, "order_tasks") else {}
@@ -33,7 +33,7 @@ class _Mpire(Adapter):
     def _map(self, via: str, function: Function, items: list[Any], chunk: int | None) -> Iterable[Any]:
         call = getattr(self.pool, via.replace("-", "_"))
         # It spreads an item that is a tuple over the function's parameters.
-        wrapped = [(item,) for item in items]
+        wrapped = list(zip(items)) if isinstance(items, list) else zip(items)
         results: Iterable[Any] = call(
             function, wrapped, chunk_size=chunk, worker_init=self._initializer, worker_lifespan=self._lifespan
         )
@@ -49,6 +49,7 @@ class _Mpire(Adapter):
 class Mpire(_Mpire, ApplyAdapter):
     # It does not say that threads may share a pool, and it has no shutdown that returns at once.
     offers = ApplyAdapter.offers - {"threads", "shutdown-nowait"} | {"task-timeout", "initializer"}
+    offers |= INPUTS | {"with-kill", "two-pools", "fork"}
     map = _Mpire._map
     shutdown = _Mpire._close
 

@@ -9,13 +9,14 @@ import multiprocessing.queues
 import multiprocessing.synchronize
 from typing import Any, ClassVar
 
-from forkcheck.driver.adapter import ApplyAdapter
+from forkcheck.driver.adapter import FORKS_BESIDE_THREADS, POOL_USES, ApplyAdapter
 
 
 class Multiprocessing(ApplyAdapter):
     contract: ClassVar = {"worker_death": "either"}
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "maxtasksperchild": [1, 2]}
-    offers = ApplyAdapter.offers | {"initializer"}
+    conflicts: ClassVar = FORKS_BESIDE_THREADS
+    offers = ApplyAdapter.offers | POOL_USES | {"initializer", "feedback-input", "in-handler", "at-exit", "busy-thread"}
 
     def open(self, workers: int, start_method: str = "fork", **options: Any) -> None:
         """A plan means the same on each version of Python, and a fork costs a fraction of the other methods."""

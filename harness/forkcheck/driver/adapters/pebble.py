@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import pebble
 
-from forkcheck.driver.adapter import Done, ExecutorAdapter, Function
+from forkcheck.driver.adapter import EXECUTOR_USES, FORKS_BESIDE_THREADS, Done, ExecutorAdapter, Function
 
 _TIMERS = {"sleep_unit": 0.01, "term_timeout": 0.2}
 """Keys of `pebble.CONSTS`, in seconds. With its own 0.1 and 3, and 60 for the lock, a search would mostly sleep."""
@@ -20,11 +20,11 @@ class Pebble(ExecutorAdapter):
     version = pebble.__version__
     contract: ClassVar = {"worker_death": "either"}
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "max_tasks": [1, 2]}
+    conflicts: ClassVar = FORKS_BESIDE_THREADS
     broken_errors = (RuntimeError,)
-    # Its cancel() also ends a running task, which is what "stop" means here.
-    offers = ExecutorAdapter.offers - {"cancel", "shutdown-cancel"} | {
-        *("stop", "task-timeout", "initializer", "nested", "shutdown-kill", "kill-stubborn")
-    }
+    # Its cancel() also ends a running task, which is what "stop" means here. So does the timeout of its map.
+    offers = (ExecutorAdapter.offers | EXECUTOR_USES) - {"cancel", "callback-cancels", "shutdown-cancel", "map-timeout"}
+    offers |= {"stop", "task-timeout", "initializer", "shutdown-kill", "kill-stubborn", "in-handler", "busy-thread"}
 
     def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
         # Workers queue for one lock, so on a busy machine many of them would run out a short timeout.

@@ -1,9 +1,10 @@
 """The calls that a plan makes on a pool. `search.loads` draws them, and `driver.owner` makes them."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
+from collections.abc import Set
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import fields, replace
 
 from forkcheck.model.codec import Value
 from forkcheck.model.contract import Use
@@ -22,15 +23,60 @@ Workers = Annotated[int, Meta(ge=1, le=MAX_WORKERS)]
 Positive = Annotated[int, Meta(ge=1, le=MAX_TASKS)]
 
 
-class Call(Value, frozen=True, tag_field="call", tag=str.lower):
+Caller = Literal["main", "thread", "background", "callback", "handler", "atexit"]
+"""Who makes a call. The main thread waits for any other, but in the `background` only until after the shutdown.
+
+From a call that is made by `atexit` on, all are made in that hook.
+"""
+CALLERS: dict[Caller, str] = {
+    "thread": "in a thread that then ends",
+    "background": "in a thread that goes on during the shutdown",
+    "callback": "in the next callback",
+    "handler": "in a signal handler",
+    "atexit": "in an atexit hook, as is all that follows",
+}
+_MANNERS: dict[tuple[str, object], str] = {
+    ("by", "thread"): "other-thread",
+    ("by", "background"): "late-submit",
+    ("by", "handler"): "in-handler",
+    ("by", "atexit"): "at-exit",
+    ("callback", "slow"): "slow-callback",
+    **{("input", manner): f"{manner}-input" for manner in ("lazy", "blocking", "raising", "feedback")},
+    ("read", "first"): "half-read-map",
+    ("read", "nothing"): "unread-map",
+    ("read", "in-time"): "map-timeout",
+    ("buffered", True): "buffered-map",
+}
+"""The feature that each value of a field stands for."""
+_IN_CALLBACK = {"submit": "callback-submits", "cancel": "callback-cancels", "shutdown": "callback-shuts-down"}
+
+
+class Call(Value, frozen=True, kw_only=True, tag_field="call", tag=str.lower):
+    by: Caller = "main"
+
     @property
     def name(self) -> str:
         return type(self).__name__.lower()
 
     @property
+    def uses(self) -> set[str]:
+        """The features that are particular to this kind of call."""
+        return {self.name}.intersection(get_args(Use))
+
+    @property
+    def manners(self) -> dict[str, str]:
+        """The feature of each field that has one."""
+        named = {field: name for (field, value), name in _MANNERS.items() if getattr(self, field, None) == value}
+        return named | ({"by": _IN_CALLBACK[self.name]} if self.by == "callback" else {})
+
+    @property
     def features(self) -> set[str]:
         """What it uses of a pool, under the names that scenarios and adapters give."""
-        return {self.name}.intersection(get_args(Use))
+        return self.uses.union(self.manners.values())
+
+    def __post_init__(self) -> None:
+        if self.by == "callback" and self.name not in _IN_CALLBACK:
+            raise ValueError("a callback can only submit, cancel or shut down")
 
     def describe(self, plan: Plan, position: int) -> str:
         """In the words of someone who uses a pool."""
@@ -39,6 +85,11 @@ class Call(Value, frozen=True, tag_field="call", tag=str.lower):
     def simplified(self, dice: Dice) -> Self:
         """The largest choices leave it as it is."""
         return dice.keep_or(self, type(self)())
+
+    def without(self, unwanted: Set[str]) -> Self:
+        """With the default in each field whose manner is unwanted."""
+        gone = {field for field, name in self.manners.items() if name in unwanted}
+        return replace(self, **{field.name: field.default for field in fields(self) if field.name in gone})
 
 
 class Open(Call, frozen=True):
@@ -50,7 +101,7 @@ class Open(Call, frozen=True):
 
 
 class Submit(Call, frozen=True):
-    """`count` tasks, taken in turn from `tasks`. A map is read to its end within the step."""
+    """`count` tasks, taken in turn from `tasks`. As much of a map as is `read` is read within the step."""
 
     count: Positive = 1
     tasks: Annotated[tuple[Task, ...], Meta(min_length=1)] = (Task(),)
@@ -60,13 +111,16 @@ class Submit(Call, frozen=True):
     gap_ms: Duration = 0
     callback: Literal["none", "quick", "slow", "raises"] = "none"
     timeout_ms: Duration | None = None
+    input: Literal["list", "lazy", "blocking", "raising", "feedback"] = "list"
+    read: Literal["all", "first", "nothing", "in-time"] = "all"
+    buffered: bool = False
 
     @property
     def kinds(self) -> set[str]:
         return {task.kind for task in self.tasks[: self.count]}
 
     @property
-    def features(self) -> set[str]:
+    def uses(self) -> set[str]:
         used = {
             self.via: self.via != "submit",
             "chunks": self.chunk is not None,
@@ -89,6 +143,14 @@ class Submit(Call, frozen=True):
             f"{self.gap_ms} ms apart": self.gap_ms,
             f"with a {self.callback.replace('raises', 'raising')} callback": self.callback != "none",
             f"with a timeout of {self.timeout_ms} ms": self.timeout_ms is not None,
+            "from a generator": self.input == "lazy",
+            "from a generator that sleeps before the last": self.input == "blocking",
+            "from a generator that raises in place of the last": self.input == "raising",
+            "from a generator that waits for the first result": self.input == "feedback",
+            "with buffersize=2": self.buffered,
+            "with timeout=0.002": self.read == "in-time",
+            "and drop the map after its first result": self.read == "first",
+            "and never read the map": self.read == "nothing",
         }
         verb = "submit" if self.via == "submit" else f"{self.via.replace('-', '_')}() over"
         what = f"{verb} {counted(self.count, 'task')}{which} {'; '.join(deeds)}"
@@ -99,8 +161,11 @@ class Submit(Call, frozen=True):
         kept = [len(self.tasks) == 1 or dice.keep() for _ in self.tasks]
         tasks = [task.simplified(dice) for task in self.tasks]
         via, chunk = dice.keep_or(self.via, "submit"), dice.keep_or(self.chunk, None)
+        manners = {name for name in self.manners.values() if not dice.keep()}
+        of_maps: dict[str, Any] = {"input": "list", "read": "all", "buffered": False} if via == "submit" else {}
         return replace(
-            self,
+            self.without(manners),
+            **of_maps,
             count=count,
             tasks=tuple(task for task, keep in zip(tasks, kept, strict=True) if keep)[:count] or (Task(),),
             via=via,
@@ -177,7 +242,7 @@ class Cancel(Call, frozen=True):
     running: bool = False
 
     @property
-    def features(self) -> set[str]:
+    def uses(self) -> set[str]:
         return {"stop" if self.running else "cancel"}
 
     def describe(self, plan: Plan, position: int) -> str:
@@ -185,16 +250,16 @@ class Cancel(Call, frozen=True):
         return f"{'stop' if self.running else 'cancel'} {which}, from the newest back"
 
     def simplified(self, dice: Dice) -> Self:
-        return replace(self, stride=dice.keep_or(self.stride, 1))
+        return replace(self, stride=dice.keep_or(self.stride, 1), by=dice.keep_or(self.by, "main"))
 
 
 class Collect(Call, frozen=True):
     """Take the outcome of every task so far."""
 
-    how: Literal["result", "result-timeout", "wait", "as-completed"] = "result"
+    how: Literal["result", "result-timeout", "wait", "as-completed", "uncollected"] = "result"
 
     @property
-    def features(self) -> set[str]:
+    def uses(self) -> set[str]:
         return set() if self.how == "result" else {self.how}
 
     def describe(self, plan: Plan, position: int) -> str:
@@ -203,7 +268,41 @@ class Collect(Call, frozen=True):
             "result-timeout": "take the results, at first with a timeout",
             "wait": "wait() for the tasks",
             "as-completed": "take the results by as_completed()",
+            "uncollected": "forget the tasks, and never take their results",
         }[self.how]
+
+    def simplified(self, dice: Dice) -> Self:
+        return replace(self, how=dice.keep_or(self.how, "result"), by=dice.keep_or(self.by, "main"))
+
+
+class SecondPool(Call, frozen=True):
+    """Start another pool of the first size and give it tasks.
+
+    If it `stays`, it is used again and shut down only after the first one's shutdown, within that step.
+    """
+
+    stays: bool = False
+
+    @property
+    def uses(self) -> set[str]:
+        return {"two-pools"}
+
+    def describe(self, plan: Plan, position: int) -> str:
+        ending = "use it again after the first one's shutdown" if self.stays else "shut it down"
+        return f"start a second pool, give it {counted(plan.workers, 'task')}, and {ending}"
+
+
+class BusyThread(Call, frozen=True):
+    """Start a thread that has nothing to do with the pool."""
+
+    does: Literal["logs", "prints", "imports"] = "logs"
+
+    @property
+    def uses(self) -> set[str]:
+        return {"busy-thread"}
+
+    def describe(self, plan: Plan, position: int) -> str:
+        return f"start a thread that {self.does} all the time"
 
 
 class Settle(Call, frozen=True):
@@ -222,30 +321,49 @@ class Meet(Call, frozen=True):
 
 
 class Shutdown(Call, frozen=True):
-    mode: Literal["wait", "nowait", "cancel", "kill"] = "wait"
+    """With `block`, the pool is entered as it opens, and this is the end of that `with` block."""
+
+    mode: Literal["wait", "nowait", "cancel", "kill", "drop"] = "wait"
+    block: bool = False
+
+    def __post_init__(self) -> None:
+        if self.by == "callback" and self.mode != "nowait":
+            raise ValueError("a callback cannot wait for the pool that calls it")
 
     @property
     def waits(self) -> bool:
         return self.mode in ("wait", "cancel")
 
     @property
-    def features(self) -> set[str]:
-        return set() if self.mode == "wait" else {f"shutdown-{self.mode}"}
+    def uses(self) -> set[str]:
+        if self.block:
+            return {"with-kill" if self.mode == "kill" else "with-block"}
+        return {"wait": set(), "drop": {"drop"}}.get(self.mode, {f"shutdown-{self.mode}"})
 
     def describe(self, plan: Plan, position: int) -> str:
+        if self.block:
+            return "leave the pool's with block"
         return {
             "wait": "shut down and wait",
             "nowait": "shut down without waiting",
             "cancel": "shut down, cancel what is queued, and wait",
             "kill": "shut down by force",
+            "drop": "drop the last reference to the pool",
         }[self.mode]
+
+    def simplified(self, dice: Dice) -> Self:
+        mode, block = dice.keep_or(self.mode, "wait"), dice.keep_or(self.block, False)
+        by: Caller = dice.keep_or(self.by, "main")
+        if mode != self.mode:
+            return type(self)(by="main" if by == "callback" else by)
+        return replace(self, block=block, by=by)
 
 
 class Exit(Call, frozen=True):
     how: Literal["return", "exception"] = "return"
 
     @property
-    def features(self) -> set[str]:
+    def uses(self) -> set[str]:
         return set() if self.how == "return" else {self.how}
 
     def describe(self, plan: Plan, position: int) -> str:
@@ -253,4 +371,7 @@ class Exit(Call, frozen=True):
         return ("exit" if self.how == "return" else "exit by an exception") + careless
 
 
-Step = Open | Submit | Flow | Resize | Reload | Pause | Cancel | Collect | Settle | Meet | Shutdown | Exit
+Step = (
+    Open | Submit | Flow | Resize | Reload | Pause | Cancel | Collect | SecondPool | BusyThread
+    | Settle | Meet | Shutdown | Exit
+)  # fmt: skip

@@ -9,6 +9,7 @@ from msgspec import Meta
 from forkcheck.model.codec import Value
 from forkcheck.model.faults import DOOMING, HARMLESS, Fault, Signal
 from forkcheck.model.plan.calls import (
+    CALLERS,
     MAX_TASKS,
     Cancel,
     Exit,
@@ -18,6 +19,7 @@ from forkcheck.model.plan.calls import (
     Pause,
     Reload,
     Resize,
+    SecondPool,
     Shutdown,
     Step,
     Submit,
@@ -57,6 +59,14 @@ class Plan(Value, frozen=True):
             raise ValueError("a pool cannot be given work after its shutdown")
         if self.lives > 1 and not next((step.waits for step in self.steps if isinstance(step, Shutdown)), False):
             raise ValueError("each of several lives needs a shutdown that waits")
+        ends = [step for step in self.steps if isinstance(step, Shutdown)]
+        if any(step.mode == "drop" for step in ends[:-1]):
+            raise ValueError("a pool cannot be shut down after it was dropped")
+        hooked = next((calls[at:] for at, step in enumerate(self.steps) if step.by == "atexit"), None)
+        if hooked and (Meet in hooked or Shutdown not in hooked or self.lives > 1):
+            raise ValueError(
+                "an atexit hook must shut the pool down, in its only life, and cannot count on its workers"
+            )
         if self.open_ended and len(self.steps) != 2:
             raise ValueError("a watched program has no steps but open and exit")
         # A scenario's batches are bounded, and a plan may add a last one and some tasks that check on the pool.
@@ -83,7 +93,8 @@ class Plan(Value, frozen=True):
         if batch.timeout_ms is not None:
             return True
         following = next(step for step in self.steps[position + 1 :] if not isinstance(step, Pause))
-        stopped = following in (Cancel(running=True), Shutdown("kill")) and batch.via == "submit"
+        enders = (Cancel(running=True), Shutdown("kill"), Shutdown("kill", block=True))
+        stopped = following in enders and batch.via == "submit"
         return batch.count <= self.workers and (stopped or any(self._kills_owner(f, position) for f in self.faults))
 
     def _kills_owner(self, fault: Fault, position: int) -> bool:
@@ -110,7 +121,8 @@ class Plan(Value, frozen=True):
         return self.program.time if self.program else None
 
     def describe(self, position: int) -> str:
-        return (self.program or self.steps[position]).describe(self, position)
+        step = self.steps[position]
+        return ", ".join(filter(None, [(self.program or step).describe(self, position), CALLERS.get(step.by)]))
 
     @property
     def first_tasks(self) -> list[int]:
@@ -139,7 +151,8 @@ class Plan(Value, frozen=True):
     def room_at(self, position: int) -> int:
         """How many workers it may have by then. Nothing says how soon a worker that is too many must leave."""
         reloads = sum(step.times for step in self.steps[: position + 1] if isinstance(step, Reload))
-        return max(map(self.size_at, range(position + 1))) * (1 + reloads)
+        others = sum(isinstance(step, SecondPool) for step in self.steps[: position + 1])
+        return max(map(self.size_at, range(position + 1))) * (1 + reloads) + others * self.workers
 
     @property
     def room(self) -> int:

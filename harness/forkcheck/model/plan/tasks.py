@@ -19,7 +19,10 @@ Poison = Literal[
     "unpicklable-result", "unloadable-result",
     "unpicklable-exception", "unloadable-exception",
 ]  # fmt: skip
-Work = Literal["return", "sleep", "burn", "raise", "subprocess", "daemon", "nested", "slow-pickle", "ignore-term"]
+Work = Literal[
+    "return", "sleep", "burn", "raise", "slow-pickle", "ignore-term",
+    "subprocess", "daemon", "fork", "forked-daemon", "nested", "nested-kept",
+]  # fmt: skip
 PickleError = Literal["AttributeError", "TypeError", "PicklingError", "RuntimeError"]
 """As pickle raises for a local function, a thread's lock, a lambda and a lock of multiprocessing."""
 Endless = Literal["block", "stubborn"]
@@ -36,7 +39,10 @@ _DEEDS = {
     "raise": "raises",
     "subprocess": "runs a subprocess for {ms} ms",
     "daemon": "leaves a daemon",
+    "fork": "forks a child that lives for {ms} ms",
+    "forked-daemon": "leaves a fork of its worker running",
     "nested": "runs a pool of its own",
+    "nested-kept": "uses a pool of its own that stays open",
     "slow-pickle": "has values that take {ms} ms to pickle",
     "ignore-term": "ignores SIGTERM for {ms} ms",
     "sigkill": "kills its worker with SIGKILL",
