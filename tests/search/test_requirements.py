@@ -50,7 +50,8 @@ def test_all_uses_means_those_that_fit_the_scenario():
     subject = Subject("any", "", offers=["map", "task-timeout", "kill-stubborn"])
     calls = {name: required(Campaign.of(load_scenario(name), subject, []), ()) for name in built_in()}
     assert calls["calls"] == subject.offers
-    assert {"map", "kill-owner"} <= set(calls["chaos"]) - {"task-timeout"} == set(calls["chaos"])
+    assert {"map", "kill-owner", "task-timeout"} <= set(calls["chaos"])
+    assert calls["worker-crash"][-1:] == ["map"]
     assert calls["shutdown"] == []
 
 

@@ -93,7 +93,7 @@ class Menu:
         }
         exits = sorted(CARELESS_EXITS.intersection(scenario.exits)) * (scenario.lives.low == 1)
         names = [*self.uses, *self.kinds, *self.faults, *self.options, *exits, *filter(sizes.get, sizes)]
-        self.features = [name for name in dict.fromkeys(names) if self.allows([name])]
+        self.features = [name for name in dict.fromkeys(names) if self._can_be_had(name)]
         self._clashes = [*_CLASHES, (DOOMING, set(self.faults))]
         if scenario.faults.count.high < 2:
             self._clashes.append((set(self.faults), set(self.faults)))
@@ -121,6 +121,11 @@ class Menu:
         known = dict.fromkeys(subject.options) | dict(options) if options is not None else self.options_for(names)
         chosen = {features.option(*item) for item in known.items()}.union(names)
         return not any(chosen.issuperset(conflict) for conflict in subject.conflicts)
+
+    def _can_be_had(self, name: str) -> bool:
+        """With the options as they are, or with one more."""
+        choices = ([name], *([name, option] for option in self.options))
+        return any(self.allows(names, self.options_for(names)) for names in choices)
 
     def _go_together(self, first: str, second: str) -> bool:
         if any(
