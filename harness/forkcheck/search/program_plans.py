@@ -21,7 +21,8 @@ KINDS: dict[str, Kinds] = {
     "worker-crash": ("kill-busy", "kill-busy", "kill-all"),
     "signal-storm": ("storm-owner", "storm-workers", "storm-group"),
     "parent-exit": ("kill-owner",),
-    **{kind: (kind,) for kind in DRAWN},
+    # For a program, "signal-group" stands for Ctrl-C.
+    **{kind: (kind,) for kind in DRAWN if not kind.startswith("ctrl-c")},
 }
 _SYNONYMS = {
     "crash": "worker-crash",
