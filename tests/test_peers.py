@@ -166,7 +166,7 @@ def used(plan):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_the_first_plans_reach_every_kind_of_task_and_fault(seed):
-    campaign, first = drawn("calls", 20, seed)
+    campaign, first = drawn("calls", 21, seed)
     assert set().union(*map(used, first)) >= set(campaign.task_kinds)
     campaign, first = drawn("worker-crash", 12, seed)
     faults = {fault.kind for plan in first for fault in plan.faults}

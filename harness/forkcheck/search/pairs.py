@@ -6,7 +6,7 @@ from random import Random
 
 from forkcheck.search.menu import Menu, pairs_of
 
-_FIRST_SIZE, _SIZE = 3, 8
+_FIRST_SIZE, _SIZE = 5, 8
 """Features to a plan. Until each has been seen there are few, so that none hides another in a slow pool's few runs."""
 _MOST_TRIES = 3
 
