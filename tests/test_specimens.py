@@ -14,7 +14,7 @@ import pytest
 import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
-from forkcheck.model.faults import Actor, Anchor, Fail, Fault, Hold, Point, Signal
+from forkcheck.model.faults import INT, Actor, Anchor, Fail, Fault, Hold, Place, Point, Signal
 from forkcheck.model.plan import Cancel, Collect, Exit, Meet, Open, Pause, Plan, Settle, Shutdown, Submit, Task
 from forkcheck.model.units import SignalName
 from forkcheck.model.verdict import INVARIANTS
@@ -32,7 +32,7 @@ HOLD = Hold(200)
 TERM, WINCH = SignalName("SIGTERM"), SignalName("SIGWINCH")
 KILL = Signal(SignalName("SIGKILL"))
 MANAGER, FIRST_WORKER, SECOND_WORKER = Actor("owner", 0, 1), Actor("worker", 1), Actor("worker", 2)
-BIRTH = Anchor("birth")
+OWNER, BIRTH, CLAIM = Actor("owner", 0), Anchor("birth"), "set_running_or_notify_cancel"
 
 
 def plan(workers, *steps, faults=(), **settings):
@@ -54,6 +54,11 @@ def hold_and_kill(target, *point):
     return [aim(HOLD, *point), aim(KILL, *point, target=target)]
 
 
+def at_place(action, actor, *place):
+    kind = "place-pause" if isinstance(action, Hold) else "place-interrupt"
+    return Fault(kind, "running", action, Anchor("call"), Point("before", actor=actor, place=Place(*place)))
+
+
 def killed_replying(side, nth):
     return recovering(1, Submit(2), faults=[aim(KILL, Anchor("task-end", 1), side, "write", nth)])
 
@@ -64,6 +69,7 @@ def owner_dies_at_setup(nth):
 
 QUEUE_UP = aim(HOLD, BIRTH, "before", "write", 1, MANAGER)
 """Lets the caller submit all its tasks before the first is sent. A hold at the fork would keep the GIL."""
+OVERTAKEN = Hold(10_000, "next call")
 CRASH = Task("sigkill")
 
 MEETING = plan(3, Meet(), Shutdown())
@@ -188,6 +194,35 @@ CASES = {
     "LockedHeartbeat": Case(killed_replying("before", 1), rf"(?s){UNANSWERED}.*last taker, worker 1, has died"),
     "TrustsHeader": Case(HALF_REPLY, UNANSWERED),
     "FailsFinishedTask": Case(killed_replying("after", 2), UNANSWERED),
+    "LooksThenClaims": Case(
+        recovering(
+            1,
+            Submit(),
+            Settle(),
+            Cancel(),
+            faults=[at_place(OVERTAKEN, MANAGER, "concurrent.futures._base", CLAIM, f"def {CLAIM}(self):", "start")],
+        ),
+        "Task 0 is reported as cancelled, but it ran in worker 1",
+    ),
+    "CopiesThenClears": Case(
+        recovering(
+            1,
+            Settle(),
+            Submit(),
+            faults=[
+                at_place(OVERTAKEN, MANAGER, "no_hang", "dispatch", "self.backlog += self.inbox.copy()", "after copy")
+            ],
+        ),
+        UNANSWERED,
+    ),
+    "LocksBeforeTry": Case(
+        plan(
+            1,
+            Submit(),
+            faults=[at_place(Signal(INT), OWNER, "no_hang", "enqueue", "self.lock.acquire()", "after acquire")],
+        ),
+        "The interpreter's exit never returns",
+    ),
     "AwaitsEachReply": Case(MEETING, "Of 3 tasks that wait for each other, 1 ran at once in an idle pool"),
     "OneTaskForEachRing": Case(
         plan(12, Meet(), Shutdown()), r"Of 12 tasks that wait for each other, \d+ ran at once in an idle pool"
@@ -271,7 +306,7 @@ def test_worker_that_exits_at_birth_is_caught_every_time():
 
 @pytest.mark.parametrize("name", SOUND)
 def test_search_raises_no_false_alarm(name, workdir):
-    scenarios = ["aimed", "calls", "chaos", "leaks"]
+    scenarios = ["aimed", "places", "calls", "chaos", "leaks"]
     summary, _ = forkcheck.run(*scenarios, pool=str(FOLDER / name), seed=1, runs=48, jobs=1, **SOUND[name])
     assert summary.findings == []
     assert summary.invariants["recovers"].passed

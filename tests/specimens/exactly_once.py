@@ -120,3 +120,12 @@ class KeepsHalfReply(Resident):
     def deliver(self, job: Job, reply: bytes) -> None:
         leftover, self.leftover = self.leftover, b""
         super().deliver(job, leftover + reply)
+
+
+class LooksThenClaims(Resident):
+    """Asks whether a task is cancelled, and takes the answer to hold still when it marks the task as running."""
+
+    def claim(self, job: Job) -> bool:
+        is_wanted = not job.future.cancelled()
+        job.future.set_running_or_notify_cancel()
+        return is_wanted

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import multiprocessing
 import os
 import pickle
@@ -195,3 +196,40 @@ class FailsFinishedTask(Resident):
         if worker in self.workers and not worker.channel.read_some(1):
             worker.job = job
             self.bury(worker)
+
+
+class CopiesThenClears(Resident):
+    """Takes new tasks from an inbox with no lock, since each of the two calls is atomic."""
+
+    def prepare(self) -> None:
+        self.inbox: list[Job] = []
+
+    def enqueue(self, job: Job) -> None:
+        self.inbox.append(job)
+        self.ring()
+
+    def dispatch(self) -> None:
+        self.backlog += self.inbox.copy()
+        self.inbox.clear()
+        super().dispatch()
+
+    def is_finished(self) -> bool:
+        return super().is_finished() and not self.inbox
+
+
+class LocksBeforeTry(Resident):
+    """Ctrl-C between `acquire` and `try` leaves the lock held, and the exit waits for a manager that needs it."""
+
+    def prepare(self) -> None:
+        atexit.register(self.shutdown)
+
+    def enqueue(self, job: Job) -> None:
+        self.lock.acquire()
+        try:
+            super().enqueue(job)
+        finally:
+            self.lock.release()
+
+    def release(self) -> None:
+        super().release()
+        atexit.unregister(self.shutdown)

@@ -72,10 +72,12 @@ def watch_places(is_watched: Callable[[Any], bool], arrive: Callable[[Any, str],
         return None
 
     def after(frame: Any, callee: Any) -> object:
-        is_named = isinstance(callee, (type, types.BuiltinFunctionType, types.MethodDescriptorType, types.MethodType))
+        # To ask any other object for its name might run the pool's code.
+        is_named = issubclass(type(callee), type) or type(callee).__module__ == "builtins"
         name = getattr(callee, "__name__", "") if is_named else type(callee).__name__
+        is_python = type(callee) is types.FunctionType
         # Most versions take care not to look between `__enter__` and its block.
-        return ctrl_c(False) if name not in ("__enter__", "function") and arrive(frame, f"after {name}") else None
+        return ctrl_c(False) if name != "__enter__" and not is_python and arrive(frame, f"after {name}") else None
 
     def on_jump(code: Any, origin: int, destination: int) -> object:
         if destination > origin or is_finalizing():

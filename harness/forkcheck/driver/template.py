@@ -14,6 +14,7 @@ import sys
 import threading
 from typing import Any
 
+from forkcheck.driver import places
 from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.coverage import recorder
 from forkcheck.driver.journal import Journal, describe
@@ -71,6 +72,7 @@ def serve(pool: str, answers: int) -> None:
 
 
 def own(job: dict[str, Any]) -> None:
+    places.watch(job)
     _owners.append(running := Owner(load_adapter(job["pool"]), job))
     running.perform()
     if job["plan"]["quick_exit"]:

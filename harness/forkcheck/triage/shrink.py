@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forkcheck.faults import effect_of
 from forkcheck.model import codec
 from forkcheck.model.dice import COUNTS, Dice
-from forkcheck.model.faults import Fault
+from forkcheck.model.faults import KILL, Anchor, Fault
 from forkcheck.model.plan import FEWEST_LIVES, Collect, Exit, Open, Plan, Step, Submit
 
 _ALL_ONES = b"\xff" * 65536
@@ -148,8 +148,20 @@ def _reduce_fault(
         slot=dice.keep_or(fault.slot, 0) % workers,
         count=min(dice.at_most(fault.count), workers),
     )
+    if fault.place and fault.signals == (KILL,) and fault.victim != "helper" and not dice.keep():
+        return _at_first_task(fault, [None if position is None else steps[position] for position in kept_steps])
     if anchor.step not in kept_steps:
         return None
     step = steps[anchor.step]
     index = min(index, step.count - 1) if isinstance(step, Submit) else index
     return replace(fault, anchor=replace(anchor, step=kept_steps.index(anchor.step), index=index))
+
+
+def _at_first_task(kill: Fault, steps: list[Step | None]) -> Fault | None:
+    """An ordinary kill. A pool that survives none would else have a finding for each of its functions."""
+    first = next((position for position, step in enumerate(steps) if isinstance(step, Submit)), None)
+    if first is None:
+        return None
+    if kill.victim == "owner":
+        return Fault("kill-owner", "running", kill.action, Anchor("task-start", first), target="owner")
+    return Fault("kill-busy", "running", kill.action, Anchor("task-start", first))
