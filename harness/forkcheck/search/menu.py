@@ -8,10 +8,9 @@ from typing import Any
 from forkcheck.config import Campaign
 from forkcheck.model import features
 from forkcheck.model.faults import AIMED, DOOMING, ENDS_OWNER
+from forkcheck.model.pairs import Pair
 from forkcheck.model.plan import PIPE_BYTES
 
-Pair = tuple[str, str]
-"""In alphabetical order."""
 Traits = dict[str, tuple[Any, ...]]
 """What is asked of one batch: for each of its aspects, the values that will do."""
 
@@ -66,10 +65,6 @@ def joined(first: Traits, second: Traits) -> Traits | None:
         key: tuple(each for each in values if each in first.get(key, values)) for key, values in second.items()
     }
     return both if all(both.values()) else None
-
-
-def pairs_of(names: Iterable[str]) -> set[Pair]:
-    return set(combinations(sorted(names), 2))
 
 
 class Menu:

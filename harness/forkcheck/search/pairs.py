@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from random import Random
 
-from forkcheck.search.menu import Menu, pairs_of
+from forkcheck.model.pairs import Pair, pairs_of
+from forkcheck.search.menu import Menu
 
 _FIRST_SIZE, _SIZE = 5, 8
 """Features to a plan. Until each has been seen there are few, so that none hides another in a slow pool's few runs."""
@@ -19,7 +20,7 @@ class Pairing:
         self._random = Random(seed)
         self._unseen = set(menu.features)
         self._unmet: dict[str, set[str]] = {}
-        self._tries: Counter[tuple[str, str]] = Counter()
+        self._tries: Counter[Pair] = Counter()
 
     def choose(self) -> list[str]:
         partners = self._menu.partners

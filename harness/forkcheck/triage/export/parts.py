@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import ctypes
+import functools
 import glob
 import itertools
 import linecache
@@ -12,11 +13,13 @@ import sys
 import tempfile
 import threading
 import time
+import types
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from forkcheck.driver.callers import Errand
 from forkcheck.driver.place_hook import function_of, line_of, watch_places
 
 
@@ -63,6 +66,45 @@ def outcome(function: Callable[..., Any], *arguments: Any) -> Any:
 def from_threads(threads: int, numbers: range, submit: Callable[[int], object]) -> None:
     with concurrent.futures.ThreadPoolExecutor(threads) as callers:
         callers.map(submit, numbers)
+
+
+def in_callback(call: Callable[[], object], errands: list[Errand]) -> None:
+    """Has the next callback make the call. If none comes, it is made here."""
+    errands.append(errand := Errand(call))
+    within(1, lambda: not errands)
+    errand.run()
+    errand.wait()
+
+
+def feeding_back(results: Any, answered: threading.Event) -> Any:
+    """Tells the input when there is a result."""
+    try:
+        for result in results:
+            answered.set()
+            yield result
+    finally:
+        answered.set()
+
+
+class Batches:
+    """Holds tasks back until a result is asked for, and then gives them all to one call of joblib's."""
+
+    def __init__(self, joblib: Any, **keywords: Any) -> None:
+        self.joblib, self.keywords = joblib, keywords
+        self.held: list[tuple[concurrent.futures.Future[Any], Any]] = []
+
+    def map(self, task: Any, arguments: Any, **keywords: Any) -> Any:
+        return self.joblib.Parallel(**self.keywords, **keywords)(map(self.joblib.delayed(task), arguments))
+
+    def submit(self, task: Any, argument: Any) -> Any:
+        self.held.append((future := concurrent.futures.Future[Any](), functools.partial(task, argument)))
+        return types.SimpleNamespace(result=lambda: (self.shutdown(), future.result())[1])  # type: ignore[func-returns-value]
+
+    def shutdown(self) -> None:
+        held, self.held = self.held, []
+        values = held and outcome(lambda: self.map(outcome, [call for _, call in held], batch_size=1))
+        for number, (future, _) in enumerate(held):
+            future.set_result(values[number] if isinstance(values, list) else values)
 
 
 def take_a_second(_: object) -> tuple[float, float]:

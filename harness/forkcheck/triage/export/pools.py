@@ -7,7 +7,8 @@ from typing import Any
 
 from forkcheck.triage.export.source import Evidence, Lines, Unexportable, call
 
-_MAP = "pool.{via}({task}, {arguments}{chunk})"
+_MAP = "pool.{via}({task}, {arguments}{chunk}{keywords})"
+_JOBLIB_MAP = "pool.map({task}, {arguments}, batch_size={size} or 'auto'"
 _EXECUTOR = {
     "submit": "pool.submit({task}, {argument})",
     "callback": "{future}.add_done_callback({callback})",
@@ -37,6 +38,10 @@ class Spelling:
     name: str
     opening: Callable[[int, Options], Lines]
     forms: dict[str, str]
+
+    @property
+    def is_reentrant(self) -> bool:
+        return self.name == "forkpool"
 
     def of(self, use: str, **blanks: object) -> str:
         if use not in self.forms:
@@ -82,6 +87,10 @@ def _mpire(workers: int, options: Options) -> Lines:
     return ["import mpire", f"pool = {call('mpire.WorkerPool', workers, **{'order_tasks': True} | options)}"]
 
 
+def _joblib(workers: int, options: Options) -> Lines:
+    return ["import joblib", f"pool = {call('Batches', 'joblib', n_jobs=workers, **options)}"]
+
+
 def _forkpool(workers: int, options: Options) -> Lines:
     return ["import forkpool", f"pool = {call('forkpool.Pool', workers, **options)}"]
 
@@ -94,6 +103,12 @@ _BUILT_IN = {
         _EXECUTOR
         | {"resize": "pool = loky.get_reusable_executor({workers}, **settings)"}
         | {"shutdown-kill": "pool.shutdown(kill_workers=True)"},
+    ),
+    "joblib": (
+        _joblib,
+        _EXECUTOR
+        | {"map": f"{_JOBLIB_MAP})", "imap": f"{_JOBLIB_MAP}, return_as='generator')"}
+        | {"imap-unordered": f"{_JOBLIB_MAP}, return_as='generator_unordered')"},
     ),
     "pebble": (
         _pebble,
@@ -112,7 +127,7 @@ _BUILT_IN = {
         _mpire,
         _APPLY
         | dict.fromkeys(
-            ("map", "imap", "imap-unordered"), "pool.{via}({task}, list(zip({arguments})), chunk_size={size})"
+            ("map", "imap", "imap-unordered"), "pool.{via}({task}, {kind}(zip({arguments})), chunk_size={size})"
         )
         | {"task-timeout": "pool.apply_async({task}, ({argument},), task_timeout={timeout}{callbacks})"}
         | {"shutdown-wait": "pool.stop_and_join()", "shutdown-kill": "pool.terminate()"},

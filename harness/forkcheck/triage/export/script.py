@@ -6,7 +6,7 @@ import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from forkcheck.driver import place_hook
+from forkcheck.driver import callers, place_hook
 from forkcheck.model.history import Fired
 from forkcheck.triage.export import parts
 from forkcheck.triage.export.checks import check_of
@@ -18,7 +18,13 @@ SHOWS = "The bug shows."
 
 _MOST_TURNS = 6
 _WIDTH = 110
-_FROM = {"Callable": "collections.abc", "suppress": "contextlib", "Path": "pathlib", "Any": "typing"}
+_FROM = {
+    "Callable": "collections.abc",
+    "Iterator": "collections.abc",
+    "suppress": "contextlib",
+    "Path": "pathlib",
+    "Any": "typing",
+}
 
 
 def scripts_for(evidence: Evidence, steps: Sequence[str]) -> list[str]:
@@ -68,7 +74,7 @@ def _names(code: str) -> set[str]:
 def _helpers(code: str) -> list[str]:
     defined = {
         name: value
-        for module in (parts, place_hook)
+        for module in (parts, callers, place_hook)
         for name, value in vars(module).items()
         if getattr(value, "__module__", "") == module.__name__
     }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from forkcheck.model.plan import CRASHES, Initializer, Submit, Task
-from forkcheck.triage.export.source import Lines, Unexportable, block, sleep, when
+from forkcheck.triage.export.source import Lines, block, sleep, when
 
 _IGNORE_TERM = "signal.signal(signal.SIGTERM, signal.SIG_IGN)"
 _DEEDS = {
@@ -11,6 +11,10 @@ _DEEDS = {
     "burn": "burn({seconds})",
     "subprocess": 'subprocess.run(["sleep", "{seconds}"])',
     "daemon": 'subprocess.run("sleep 600 &", shell=True, start_new_session=True)',
+    "fork": "fork_child({seconds})",
+    "forked-daemon": "fork_child(600, waits=False)",
+    "nested": "use_own_pool(own_pool(), closes=True)",
+    "nested-kept": "use_own_pool(kept_pool(os.getpid()), closes=False)",
     "ignore-term": f"earlier = {_IGNORE_TERM}\ntime.sleep({{seconds}})\nsignal.signal(signal.SIGTERM, earlier)",
     "block": "time.sleep(600)",
     "stubborn": f"{_IGNORE_TERM}\ntime.sleep(600)",
@@ -66,8 +70,6 @@ def function_of(name: str, batch: Submit, first: int, extras: Extras, *, may_res
 
 
 def _deed(task: Task, *, may_restart: bool) -> Lines:
-    if task.kind == "nested":
-        raise Unexportable("a script has no task that runs a pool of its own")
     lines = _DEEDS.get(task.kind, "").format(seconds=f"{task.duration_ms / 1000:g}").splitlines()
     is_once = may_restart and task.kind in CRASHES and not task.always
     return when(['count(f"crash {number}") == 1' if is_once else ""], lines)
