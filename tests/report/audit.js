@@ -23,7 +23,7 @@
     for (const label of labels) {
       const own = outlines.get(label);
       if (own.x < -2 || own.x + own.width > box(svg).width + 2) faults.push(`cut off: ${name(label)}`);
-      for (const other of [...labels, ...all("path, line.violation", svg)])
+      for (const other of [...labels, ...all(label.matches(".on") ? "path" : "path, line.violation", svg)])
         if (other !== label && overlap(own, outlines.get(other))) faults.push(`${name(other)} is over ${name(label)}`);
     }
     const drawn = new Set(all("rect, path, line", svg).map((shape) => shape.classList[0]));

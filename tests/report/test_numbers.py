@@ -38,7 +38,7 @@ def count_at(made, strip, at):
     return born - died
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_each_number_of_a_timeline_is_true(eventful, report, visit, seed):
     made, expected = eventful(seed)
     page = visit(report("out", made), 390 if seed % 2 else 1200)

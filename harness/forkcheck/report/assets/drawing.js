@@ -40,7 +40,6 @@ class Cursor {
   constructor(figure) {
     this.svg = figure.querySelector("svg");
     this.output = figure.querySelector("output");
-    this.output.textContent ||= "Point at a shape for its details, or use the arrow keys.";
     this.svg.tabIndex = 0;
     this.svg.setAttribute("role", "application");
     this.svg.addEventListener("pointerover", ({ target }) => target.dataset.detail && this.choose(target));

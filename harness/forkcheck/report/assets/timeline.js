@@ -215,7 +215,10 @@ class Timeline {
   }
 
   line(parent, y) {
-    const line = new Line(parent, y, this.left, this.width);
+    return new Line(parent, y, this.left, this.width);
+  }
+
+  avoidViolation(line) {
     if (this.violationX !== null) line.take(this.violationX - 3, this.violationX + 3);
     return line;
   }
@@ -282,7 +285,7 @@ class Timeline {
         const shared = { class: kind, "data-detail": `${detail || label} · ${whenText(start, end, ending)}` };
         return { kind, label, x, width: Math.max(this.clamped(end) - x, 2), shared };
       });
-    const [above, on] = [this.line(lane, top - 4), this.line(lane, top + 12)];
+    const [above, on] = [this.avoidViolation(this.line(lane, top - 4)), this.line(lane, top + 12)];
     for (const { kind, x, width, shared } of shapes) {
       if (kind === "death") {
         add(lane, "path", { ...shared, d: `M${x - 4},${top + 4}l8,8m0,-8l-8,8` });
@@ -296,12 +299,13 @@ class Timeline {
         add(lane, "rect", { ...shared, x, y: top + inset, width, height: BAR - 2 * inset, rx: 2 });
       }
     }
-    // From the top layer down, since a bar hides what lies under it.
+    // From the top layer down, since a bar hides what lies under it, the violation's line too.
     for (const { kind, label, x, width } of shapes.toReversed()) {
       if (kind === "death" || kind === "fault" || MARKS.includes(kind)) continue;
       if (kind !== "life") on.within(label, `on ${kind}`, x + 3, x + width - 2, !/^(task|\d)/.test(label));
       on.take(x, x + width);
     }
+    this.avoidViolation(on);
     for (const { kind, label, x } of shapes) {
       if (kind === "death") on.beside(label, "over", x);
       else if (MARKS.includes(kind)) above.beside(label, `over ${kind}`, x);
@@ -319,7 +323,7 @@ class Timeline {
           draw(this.clamped(start), this.clamped(end), count, start);
       });
     name.split(" ").forEach((word, at) => add(strip, "text", { class: "name", x: 0, y: y(most) + 12 + 15 * at }, word));
-    const labels = this.line(strip, y(most) - 6),
+    const labels = this.avoidViolation(this.line(strip, y(most) - 6)),
       peaks = [];
     each(steps, (from, to, count, start) => {
       const limit = limits.findLast(([at]) => at <= start)?.[1];
