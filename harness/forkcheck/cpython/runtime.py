@@ -2,16 +2,19 @@
 
 import functools
 import mmap
+import os
 import re
 import struct
 from pathlib import Path
 from typing import NamedTuple
 
 from forkcheck.cpython.layouts import LAYOUTS, Layout
+from forkcheck.kernel import procfs
 
 _FILE_START = re.compile(rb"^([0-9a-f]+)-\S+ \S+ 0+ \S+ \d+ +(/.*/(?:lib)?python[^/\n]*)$", re.MULTILINE)
 _HEADER, _SECTION, _SYMBOL = map(struct.Struct, ("<16xH22xQ12xH", "<4xI8xQQQI20x", "<I2xHQ8x"))
 _FIXED_ADDRESS, _DYNAMIC_SYMBOLS = 2, 11
+_MOST_REMEMBERED = 256
 
 
 class Runtime(NamedTuple):
@@ -19,8 +22,21 @@ class Runtime(NamedTuple):
     layout: Layout
 
 
+_found: dict[tuple[bytes, str], Runtime] = {}
+
+
 def runtime_of(pid: int) -> Runtime | None:
     """None for any other program, and for a Python whose layout is not known."""
+    # The kernel's notes to a program tell where it was loaded, and are the same in its forks.
+    origin = procfs.read(pid, "auxv"), os.readlink(f"/proc/{pid}/exe")
+    if (runtime := _found.get(origin) or _search(pid)) and origin[0]:
+        if len(_found) >= _MOST_REMEMBERED:
+            _found.clear()
+        _found[origin] = runtime
+    return runtime
+
+
+def _search(pid: int) -> Runtime | None:
     for start, path in _FILE_START.findall(Path(f"/proc/{pid}/maps").read_bytes()):
         is_fixed, runtime = _runtime_in(path)
         if runtime:

@@ -12,6 +12,7 @@ import resource
 import signal
 import sys
 import threading
+import traceback
 from typing import Any
 
 from forkcheck.driver import places
@@ -80,7 +81,11 @@ def own(job: dict[str, Any]) -> None:
 
 
 def _import_ahead() -> None:
-    """What `multiprocessing` imports only once it is used, and so would in every run."""
+    """What the standard library imports only once it is used, and so would in every run."""
+    try:
+        raise RuntimeError
+    except RuntimeError:
+        traceback.format_exc()
     if "multiprocessing" in sys.modules:
         for name in ("popen_fork", "queues", "resource_tracker", "synchronize"):
             with contextlib.suppress(ImportError):

@@ -1,12 +1,13 @@
 """A place in Python code, and which places of a stack are the pool's own."""
 
+import functools
 import re
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Self
 
-_PARTS = re.compile(r"(.*?)(?::(-?\d+))? in (\S+)", re.DOTALL)
+_parts_of = functools.lru_cache(4096)(re.compile(r"(.*?)(?::(-?\d+))? in (\S+)", re.DOTALL).fullmatch)
 _INSTALLED = re.compile(r".*/(?:site-packages|dist-packages|python3[\d.t]*)/(.*)|.*/((?:forkcheck|forkpool)/.*)")
 _STANDARD = re.compile(r".*/python3[\d.t]*/(?!site-packages|dist-packages)")
 _WAITING_MODULES = ("threading.py", "selectors.py", "queue.py", "forkcheck/", "<string>")
@@ -31,7 +32,7 @@ class Frame(str):
         return str(self)
 
     def _part(self, number: int) -> str:
-        return (parts[number] or "") if (parts := _PARTS.fullmatch(self)) else ""
+        return (parts[number] or "") if (parts := _parts_of(self)) else ""
 
     @property
     def file(self) -> str:

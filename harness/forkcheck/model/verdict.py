@@ -90,7 +90,7 @@ class Result(Data):
     is_disturbed: bool = False
     """Whether to record its lines may have let a signal or a thread in where the pool's own code would not."""
     is_novel: bool = False
-    """Whether it ran or attacked a line that no earlier run of its search did."""
+    """Whether it ran or attacked a line that no earlier run did, in a search that this may steer."""
 
     @property
     def breaches(self) -> dict[Invariant, Breach]:

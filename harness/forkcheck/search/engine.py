@@ -155,7 +155,9 @@ class Engine:
             result = self._run(source, trial, run, hasty=False)
             failures = failures_of(campaign, trial.plan, result)
         with self._changed:
-            result.is_novel = first.reach is not None and self._totals.reach.add(first.reach)
+            is_novel = first.reach is not None and self._totals.reach.add(first.reach)
+            # Which run is the first to reach a line depends on timing, so it must not steer a repeatable search.
+            result.is_novel = is_novel and not self._by_runs
             source.ended(trial, result)
             number = self._totals.add(campaign.scenario.name, result)
             self._hasty |= self._reruns and any(breach.by_waiting for breach in result.breaches.values())

@@ -1,7 +1,9 @@
 """Draws whole plans from a campaign's ranges, with only the uses that the pool offers."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
+from random import Random
 from typing import Any
 
 from msgspec.structs import replace
@@ -36,6 +38,7 @@ from forkcheck.model.plan import (
 )
 from forkcheck.model.units import SignalName, Span
 from forkcheck.search.callers import with_callers
+from forkcheck.search.drawing import Drawing
 from forkcheck.search.loads import Batch, Loads, surplus
 from forkcheck.search.menu import CARELESS_EXITS, ENDINGS, STOPPING, STUBBORN_ENDS, Menu
 from forkcheck.search.moments import StepMoments
@@ -56,6 +59,10 @@ _SHUTDOWNS = {
 
 
 def plans(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Iterator[Plan]:
+    return (drawing.plan for drawing in drawings(campaign, seed, for_sweep=for_sweep))
+
+
+def drawings(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Iterator[Drawing]:
     """The plans depend only on the seed and the campaign.
 
     Two in three are small, and bring together features that have not met. The rest are drawn at random from the whole
@@ -63,13 +70,16 @@ def plans(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Iterator
     """
     menu = Menu(campaign)
     pairing = Pairing(menu, f"{seed}/{campaign.scenario.name}")
+
+    def draw(chosen: list[str] | None, dice: Dice) -> Plan:
+        wanted = _any_features(dice, menu) if chosen is None else list(chosen)
+        return _Draft(dice, menu, wanted, for_sweep=for_sweep, is_small=chosen is not None).plan()
+
     for index in count():
-        dice = Dice.seeded(f"{seed}/{campaign.scenario.name}/{index}")
-        is_small = index % 3 != 2
-        wanted = pairing.choose() if is_small else _any_features(dice, menu)
-        plan = _Draft(dice, menu, wanted, for_sweep=for_sweep, is_small=is_small).plan()
-        pairing.note(features.exercisable(plan))
-        yield plan
+        chosen = pairing.choose() if index % 3 != 2 else None
+        drawing = Drawing.of(partial(draw, chosen), Random(f"{seed}/{campaign.scenario.name}/{index}"))
+        pairing.note(features.exercisable(drawing.plan))
+        yield drawing
 
 
 def _any_features(dice: Dice, menu: Menu) -> list[str]:

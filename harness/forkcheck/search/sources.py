@@ -12,7 +12,9 @@ from forkcheck.model.faults import AT_CALLS, AT_PLACES
 from forkcheck.model.history import History
 from forkcheck.model.plan import Plan
 from forkcheck.model.verdict import Invariant, Result
-from forkcheck.search.plans import plans
+from forkcheck.search.corpus import Corpus
+from forkcheck.search.drawing import Drawing
+from forkcheck.search.plans import drawings, plans
 from forkcheck.search.races import with_races
 from forkcheck.search.sweep import FaultTrial, Sweep
 from forkcheck.search.workloads import workloads
@@ -34,6 +36,7 @@ class Trial:
     is_foreign: bool = False
     share_seconds: float | None = None
     survey: bool = False
+    drawing: Drawing | None = None
 
 
 class Source(Protocol):
@@ -51,13 +54,35 @@ class Drawn:
 
     def __init__(self, campaign: Campaign, plans: Iterator[Plan]) -> None:
         self.campaign = campaign
-        self._plans = enumerate(plans, crc32(campaign.scenario.name.encode()))
+        self._plans = _with_lots(campaign, plans)
 
     def take(self) -> Trial | None:
         return next((Trial(plan, lot=lot) for lot, plan in self._plans), None)
 
     def ended(self, trial: Trial, result: Result | None) -> None:
         pass
+
+
+class Guided:
+    """Drawn plans, and between them variations of those whose results were novel."""
+
+    def __init__(self, campaign: Campaign, seed: int) -> None:
+        self.campaign = campaign
+        self._fresh = _with_lots(campaign, drawings(campaign, seed))
+        self._corpus = Corpus(f"{seed}/{campaign.scenario.name}")
+
+    def take(self) -> Trial | None:
+        lot, drawing = (None, varied) if (varied := self._corpus.next_variation()) else next(self._fresh)
+        return Trial(drawing.plan, lot=lot, drawing=drawing)
+
+    def ended(self, trial: Trial, result: Result | None) -> None:
+        # What is near a failure would mostly show it again, and triage explores that.
+        if trial.drawing and result and result.is_novel and not result.breaches:
+            self._corpus.keep(trial.drawing)
+
+
+def _with_lots[T](campaign: Campaign, items: Iterator[T]) -> Iterator[tuple[int, T]]:
+    return enumerate(items, crc32(campaign.scenario.name.encode()))
 
 
 class Replayed:
@@ -131,4 +156,4 @@ def sources_of(campaign: Campaign, seed: int, *, endless: bool) -> Iterator[Sour
             drawn = plans(campaign, seed, for_sweep=True) if endless else ()
             yield Swept(campaign, seed, fixed(campaign), drawn, surveys=kinds is AT_PLACES)
     if not campaign.is_aimed_only:
-        yield Drawn(campaign, plans(campaign, seed))
+        yield Guided(campaign, seed)
