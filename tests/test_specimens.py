@@ -15,7 +15,20 @@ import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import INT, Actor, Anchor, Fail, Fault, Hold, Place, Point, Signal
-from forkcheck.model.plan import Cancel, Collect, Exit, Meet, Open, Pause, Plan, Settle, Shutdown, Submit, Task
+from forkcheck.model.plan import (
+    Cancel,
+    Collect,
+    Exit,
+    Meet,
+    Open,
+    Pause,
+    Plan,
+    SecondPool,
+    Settle,
+    Shutdown,
+    Submit,
+    Task,
+)
 from forkcheck.model.units import SignalName
 from forkcheck.model.verdict import INVARIANTS
 from forkcheck.search.probe import target_of
@@ -227,6 +240,18 @@ CASES = {
     "OneTaskForEachRing": Case(
         plan(12, Meet(), Shutdown()), r"Of 12 tasks that wait for each other, \d+ ran at once in an idle pool"
     ),
+    "ForksInConstructor": Case(
+        Plan(1, (Open(by="thread"), Submit(1, (Task("sleep", 100),)), Collect(), Shutdown(), Exit())),
+        "Though nothing has harmed the pool, task 0 fails",
+    ),
+    "CallsBackUnderLock": Case(
+        plan(1, Submit(3, (Task("sleep", 20),), callback="quick"), Submit(by="callback"), Collect(), Shutdown()),
+        r"submit\(\) never returns",
+    ),
+    "SwallowsInputError": Case(
+        plan(1, Submit(2, via="map", input="raising"), Meet(), Shutdown()), "The map ends without a result for task 1"
+    ),
+    "WaitsForAllChildren": Case(plan(1, SecondPool(stays=True), Shutdown()), r"shutdown\(\) (never|does not) return"),
     "NeverReplaces": Case(CRASHING, SHRUNKEN),
     "ShrinksOnFailedFork": Case(FAILED_FORK, SHRUNKEN),
     "ShrinksOnBrokenPipe": Case(BROKEN_PIPE, SHRUNKEN),

@@ -53,7 +53,8 @@ class _Survey:
         return bool(frame.f_code.co_flags & _IS_FUNCTION) and is_own(frame.f_code.co_filename)
 
     def arrive(self, frame: Any, event: str) -> None:
-        self._passes[key := (id(frame.f_code), frame.f_lineno, event)] += 1
+        key = (id(frame.f_code), frame.f_lineno, event)
+        self._passes[key] += 1
         if self._passes[key] <= _MOST_PASSES and not _is_importing(frame):
             _tell(self._events, _place_of(frame, event), [], gate=0)
 

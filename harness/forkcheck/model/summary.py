@@ -8,6 +8,7 @@ from forkcheck.model.codec import FORMAT, Data
 from forkcheck.model.contract import Count, Subject
 from forkcheck.model.faults import Phase
 from forkcheck.model.lines import LineTotals
+from forkcheck.model.pairs import Pairs
 from forkcheck.model.plan import Plan
 from forkcheck.model.signature import Signature, Trigger, needs_of
 from forkcheck.model.verdict import Breach, Invariant, Status
@@ -147,6 +148,7 @@ class Summary(Data, kw_only=True):
     exercised: dict[str, int] = {}
     not_exercised: list[str] = []
     coverage: dict[Phase, Coverage] = {}
+    pairs: Pairs | None = None
     lines: LineTotals | None = None
     account: Account | None = None
     host: dict[str, str] = {}

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
 from forkcheck.model.faults import Phase
+from forkcheck.model.pairs import joint_pairs
 from forkcheck.model.summary import Accepted, Coverage, Finding, Standing, Summary, Tally
 from forkcheck.report import stored
 from forkcheck.report.folder import Folder
@@ -91,6 +92,7 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
             key: _joined(part.host.get(key, "") for part in parts)
             for key in _distinct(key for part in parts for key in part.host)
         },
+        pairs=joint_pairs(part.pairs for part in parts),
         account=joint_account(part.account for part in parts),
         targets=_distinct(name for part in parts for name in part.targets),
         required=_distinct(name for part in parts for name in part.required),

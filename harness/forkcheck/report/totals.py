@@ -9,6 +9,7 @@ from importlib.metadata import version
 from forkcheck.model.account import joint_account
 from forkcheck.model.contract import Subject
 from forkcheck.model.lines import Reach
+from forkcheck.model.pairs import Pair, pairs_of
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Summary, Tally
 from forkcheck.model.verdict import INVARIANTS, Invariant, Result, Status
@@ -32,6 +33,7 @@ class Totals:
         self.summary = Summary(command=command, subject=subject, seed=seed, invariants=tallies, host=host)
         self.sample = b""
         """The history of a passing run, if possible one in which faults fired."""
+        self.pairs: set[Pair] = set()
         self.reach = Reach()
         self._sample_has_faults = False
         self._began = began
@@ -58,6 +60,7 @@ class Totals:
         summary.failed_runs += bool(result.breaches)
         _count(summary.scenarios, [scenario])
         _count(summary.exercised, result.exercised)
+        self.pairs |= pairs_of(result.exercised)
         summary.account = joint_account([summary.account, result.account])
         # Runs word the same doubt with figures of their own, so the first stands for its invariant.
         doubted = {reason.partition(":")[0] for reason in summary.reasons}

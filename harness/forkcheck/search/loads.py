@@ -38,11 +38,12 @@ class Loads:
 
     def __init__(self, dice: Dice, menu: Menu, wanted: list[str], workers: int, most_tasks: int) -> None:
         self._dice = dice
-        self._menu = menu
+        options = menu.options_for(wanted)
+        self._vias: Traits = {"via": tuple(via for via in menu.vias["via"] if menu.allows([via], options))}
         self._load = menu.campaign.scenario.load
         self._workers = workers
         self._most_tasks = most_tasks
-        self._optioned = bool(menu.options_for(wanted))
+        self._optioned = bool(options)
         self._kinds = [kind for kind in menu.kinds if kind in wanted]
         plain = [kind for kind in menu.kinds if kind in ("return", "sleep")] or menu.kinds
         self._kinds += [dice.pick(plain)] if not self._kinds or dice.keep() else []
@@ -69,7 +70,7 @@ class Loads:
 
     def _traits(self) -> Traits:
         """As many of the unplaced uses as fit one batch, and some of the others."""
-        traits = self._menu.vias
+        traits = self._vias
         for name in [*self.unplaced, *self._dice.some(self._uses, 50)]:
             if both := joined(traits, TRAITS[name]):
                 traits = both

@@ -73,7 +73,12 @@ def drawings(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Itera
 
     def draw(chosen: list[str] | None, dice: Dice) -> Plan:
         wanted = _any_features(dice, menu) if chosen is None else list(chosen)
-        return _Draft(dice, menu, wanted, for_sweep=for_sweep, is_small=chosen is not None).plan()
+        while True:
+            plan = _Draft(dice, menu, wanted, for_sweep=for_sweep, is_small=chosen is not None).plan()
+            # A feature may bring another with it, such as a callback, that the options rule out.
+            if not wanted or menu.allows(list(features.of(plan)), plan.options):
+                return plan
+            wanted.pop()
 
     for index in count():
         chosen = pairing.choose() if index % 3 != 2 else None
