@@ -2,30 +2,39 @@ import csv
 
 import pytest
 
-from forkcheck.load.advice import contenders, sound
-from forkcheck.load.answers import answers
+from forkcheck.load import answers as answering
 from forkcheck.load.compare import compare
-from forkcheck.model.results import Cell, Results, Row, Spread
+from forkcheck.load.race import sound
+from forkcheck.model.results import Cell, Results, Row
 from forkcheck.report.tables import as_csv
 
 
 def row(cell, *speeds, state="ok", **others):
-    measures = {name: Spread(value, value, value) for name, value in ({"failed": 0} | others).items()}
-    measures["throughput"] = Spread(sorted(speeds)[len(speeds) // 2], min(speeds), max(speeds))
-    return Row(cell, state, measures, [{"throughput": speed} for speed in speeds])
+    made = Row(cell, state)
+    for speed in speeds:
+        made.add({"throughput": speed, "failed": 0} | others)
+    return made
+
+
+def answers(rows):
+    return answering.answers(rows, 2)
 
 
 def results(*rows):
     return Results(experiment="made-up", cores=2, rows=list(rows))
 
 
-def test_the_fewest_workers_within_five_percent_of_the_best_win():
-    rows = [row(Cell("a", 1), 94), row(Cell("a", 2), 96), row(Cell("b", 2), 97), row(Cell("a", 4), 100)]
-    assert [each.cell for each in contenders(rows)] == [Cell("b", 2), Cell("a", 2)]
-
-
-def test_no_pool_wins_if_one_process_is_as_good():
-    assert [each.cell.pool for each in contenders([row(Cell("a", 1), 100), row(Cell("serial", 1), 97)])] == ["serial"]
+@pytest.mark.parametrize(
+    ("speeds", "others", "expected"),
+    [
+        ((98, 99, 100), 0, ["a: the fewest that tie with its best is 1 worker, at 99 a second."]),
+        ((49, 50, 51), 0, ["a: the fewest that tie with its best is 2 workers, at 101 a second."]),
+        ((40, 80, 120), 0, ["a: the noise hides how many workers are best."]),
+        ((49, 50, 51), 1, []),
+    ],
+)
+def test_more_workers_are_said_to_be_better_only_if_that_is_known(speeds, others, expected):
+    assert answers([row(Cell("a", 1), *speeds), row(Cell("a", 2), 100, 101, 102, other_cores=others)]) == expected
 
 
 def test_a_cell_that_lost_tasks_cannot_win():
@@ -40,8 +49,13 @@ def test_saturation_shows_in_throughput_or_in_latency(throughput, latency):
 
 
 def test_a_variants_cost_is_given_for_each_task():
-    [answer] = answers([row(Cell("a", 2, "resident"), 2000), row(Cell("a", 2, "forking"), 500)])
+    [answer] = answers([row(Cell("a", 2, "resident"), 1990, 2000, 2010), row(Cell("a", 2, "forking"), 490, 500, 510)])
     assert "25.0% of the throughput of resident: 3 ms more" in answer
+
+
+def test_a_variant_within_the_noise_is_given_no_cost():
+    rows = [row(Cell("a", 2, "resident"), 90, 100, 110), row(Cell("a", 2, "forking"), 80, 90, 100)]
+    assert answers(rows) == ["a: forking shows no significant difference from resident."]
 
 
 def test_creeping_memory_is_told_from_steady_memory():
@@ -61,8 +75,8 @@ def test_creeping_memory_is_told_from_steady_memory():
     ],
 )
 def test_a_slowdown_must_exceed_the_tolerance_and_the_noise(before, after, slower):
-    cells, slowdowns = compare(results(row(Cell("a", 1), *before)), results(row(Cell("a", 1), *after)), 0.1)
-    assert (cells, bool(slowdowns)) == (1, slower)
+    _, slowdowns, _ = compare(results(row(Cell("a", 1), *before)), results(row(Cell("a", 1), *after)), 0.1)
+    assert bool(slowdowns) == slower
 
 
 def test_an_open_loop_is_compared_by_its_latency():
@@ -71,8 +85,17 @@ def test_an_open_loop_is_compared_by_its_latency():
     assert not compare(after, before, 0.1).slowdowns
 
 
-def test_cells_with_too_few_repeats_are_not_compared():
-    assert compare(results(row(Cell("a", 1), 100)), results(row(Cell("a", 1), 1, 1, 1)), 0.1) == (0, [])
+def test_a_pool_that_now_hangs_is_slower_after_one_trial():
+    before, after = results(row(Cell("a", 1), 9, 9, 9)), results(row(Cell("a", 1), 9, state="hung"))
+    assert compare(before, after, 0.1).slowdowns == [
+        "slower than the saved result: a, 1 worker: its state is now 'hung'"
+    ]
+
+
+def test_a_result_from_another_number_of_cores_is_not_compared():
+    before, after = results(row(Cell("a", 1), 9, 9, 9)), results(row(Cell("a", 1), 1, 1, 1))
+    before.cores = 8
+    assert compare(before, after, 0.1) == (0, [], ["the saved result is from 8 cores, not 2"])
 
 
 def test_csv_has_a_line_for_each_trial_and_no_formula():

@@ -1,13 +1,16 @@
 import json
 import socketserver
+import subprocess
+import sys
 import threading
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import forkcheck
-from forkcheck.load import grid
+from forkcheck.load import grid, machine
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import built_in, load_experiment
@@ -113,14 +116,29 @@ def test_a_pool_without_callbacks_is_measured_too(measure):
     assert results.recommendations[0].crash.startswith("breaks the pool")
 
 
-def test_a_slowdown_against_a_saved_result_fails(measure):
-    summary, results = measure(pools=["forkpool"], repeats=3, time="1s")
-    [row] = results.rows
-    row.repeats, row.measures["throughput"].low = [{}] * 3, 1e9
+def test_a_slowdown_against_a_saved_result_fails(measure, monkeypatch):
+    monkeypatch.setattr(machine.Usage, "other_cores", lambda *_: 0)
+    summary, results = measure(pools=["forkpool"])
+    results.rows[0].repeats = [{"throughput": 1e15}] * 3
     codec.write_json(Path("saved.json"), results)
-    summary, _ = measure(pools=["forkpool"], repeats=3, time="1s", compare="saved.json")
+    summary, results = measure(pools=["forkpool"], repeats=4, time="6s", compare="saved.json")
     assert summary.verdict == "fail"
     assert summary.reasons[0].startswith("slower than the saved result: forkpool, 1 worker")
+    assert results.rows[0].against["saved"].high < 0.9
+
+
+def test_beside_busy_loops_nothing_is_recommended(measure):
+    with ExitStack() as loops:
+        for _ in range(grid.cores()):
+            loops.callback(loops.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+        _, results = measure(pools=["forkpool"], workers=[1, grid.cores() + 1], time="1s")
+    assert results.recommendations == []
+    assert results.answers[-1].startswith("No recommendation: other programs took")
+
+
+def test_no_trial_begins_that_the_time_cannot_hold(measure):
+    _, results = measure(pools=["forkpool"], repeats=1000, time="1s")
+    assert 1 <= len(results.rows[0].repeats) <= 10
 
 
 def test_a_job_is_measured_against_one_process(measure, cli):
@@ -129,7 +147,7 @@ def test_a_job_is_measured_against_one_process(measure, cli):
     assert finished.returncode == 0, finished.stderr
     lines = finished.stdout.splitlines()
     assert "will run many times" in lines[0]
-    assert lines[-1].startswith("Recommendation: ")
+    assert lines[-1].startswith("No recommendation: ")
     results = json.loads(Path("out/results.json").read_text())
     cells = [(row["cell"]["pool"], row["cell"]["workers"]) for row in results["rows"]]
     assert cells == [("serial", 1), ("forkpool", 1), ("forkpool", 4)]

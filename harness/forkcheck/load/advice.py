@@ -1,86 +1,112 @@
-"""Recommends a pool and a number of workers."""
+"""Recommends a pool and a number of workers, or says why it cannot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
-from forkcheck.load import plans
-from forkcheck.load.bench import Bench, Run
-from forkcheck.load.plans import Trial
-from forkcheck.model.results import SERIAL, Cell, Recommendation, Row
-from forkcheck.model.units import counted
-from forkcheck.report.tables import describe, grouped, number, varying
+from forkcheck.load.crash import Crash, cheapest
+from forkcheck.load.machine import is_crowded
+from forkcheck.load.race import CLOSE_ENOUGH, MOST_REGRET, Standings, by_kind, sound, speed_ratio
+from forkcheck.model.intervals import FEWEST_REPEATS
+from forkcheck.model.results import SERIAL, Cell, Recommendation, Results, Row
+from forkcheck.report.tables import describe, number
 
-CLOSE_ENOUGH = 1.05
-"""Times that differ by less are taken to be the same."""
-_HARM = ("ok", "broke", "unfinished", "failed", "hung")
+_SAME_MEMORY = 1.1
+_NO_POOL = Crash("ends the whole job")
 
-
-def sound(rows: Iterable[Row]) -> list[Row]:
-    """Those that gave every result, in every repeat."""
-    return [row for row in rows if row.state == "ok" and row.median("throughput") and not row.measures["failed"].high]
+type Setup = tuple[str, str]
+"""A pool and its variant."""
 
 
-def contenders(rows: list[Row]) -> list[Row]:
-    """Of the rows that come close to the best time, those with the fewest workers, the fastest first."""
-    best = max(row.median("throughput") for row in rows)
-    close = [row for row in rows if row.median("throughput") * CLOSE_ENOUGH >= best]
-    fewest = min(_size(row.cell) for row in close)
-    return sorted((row for row in close if _size(row.cell) == fewest), key=lambda row: -row.median("throughput"))
+class _NoAnswer(Exception):
+    pass
 
 
-def _size(cell: Cell) -> int:
-    return 0 if cell.pool == SERIAL else cell.workers
+def advise(results: Results, rows: Sequence[Row], try_crash: Callable[[Cell], Crash]) -> None:
+    """For each kind of task, `results` gets a recommendation, or else an answer that says why there is none."""
+    for kind, group in by_kind(rows).items():
+        rivals, about = sound(group), f" for {kind}" if kind else ""
+        if all(row.cell.pool == SERIAL for row in rivals):
+            continue
+        standings = Standings(rivals)
+        for row in rivals:
+            if row is not standings.fastest and (speed := standings.ratios[row.cell]):
+                row.against["fastest"] = speed
+        try:
+            _require_room(group, results.cores)
+            choice, crashes = _choose(standings, try_crash)
+        except _NoAnswer as reason:
+            results.answers.append(f"No recommendation{about}: {reason}.")
+        else:
+            results.recommendations.append(_recommendation(choice, standings, crashes, about))
 
 
-def recommend(bench: Bench, finalists: list[Cell], trial_of: Callable[[Cell], Trial]) -> list[Recommendation]:
-    """The fastest contender that lives through a crash wins, or else the one that it harms least."""
-    rows = sound(bench.rows[cell] for cell in finalists)
-    if all(row.cell.pool == SERIAL for row in rows):
-        return []
-    kinds = [axis for axis in varying(finalists) if axis in ("task_ms", "payload_bytes")]
-    recommendations = []
-    for kind, group in grouped(rows, kinds).items():
-        tried: list[tuple[Row, Run | None]] = []
-        for row in contenders(group):
-            run = None if row.cell.pool == SERIAL else bench.run(row.cell.pool, plans.with_a_crash(trial_of(row.cell)))
-            tried.append((row, run))
-            if not run or run.state == "ok" or bench.seconds_left <= 0:
-                break
-        row, run = min(tried, key=lambda each: _HARM.index(each[1].state) if each[1] else 0)
-        recommendations.append(_recommendation(row, _crash(row.cell, run), kind, group))
-    return recommendations
+def _require_room(rows: Sequence[Row], cores: int) -> None:
+    if len(rows) > 1 and (taken := [row.median("other_cores") for row in rows if is_crowded(row, cores)]):
+        raise _NoAnswer(
+            f"other programs took up to {number(max(taken))} of the {cores} cores, which changes the ranking."
+            " Use a quiet machine"
+        )
 
 
-def _crash(cell: Cell, run: Run | None) -> str:
-    if not run:
-        return "ends the whole job"
-    measures = run.measurement.measures
-    if run.state in ("hung", "failed"):
-        harm = "hangs the pool" if run.state == "hung" else f"makes the pool break {', '.join(run.result.findings)}"
-        return f"{harm}, as `forkcheck run --pool {cell.pool}` can show"
-    if not measures.get("kills") or run.state == "unfinished":
-        return "was not got over in the time allowed" if run.result.fired else "could not be tried"
-    if run.state == "broke":
-        return "breaks the pool, and every unfinished task fails"
-    lost = f"fails {counted(int(measures['failed']), 'task')}" if measures["failed"] else "fails no task"
-    lost += f" of {cell.chunk:,} inputs" if measures["failed"] and cell.chunk > 1 else ""
-    return lost + (
-        f", and a new worker is at work {number(after)} ms later" if (after := measures.get("recovery_ms")) else ""
-    )
+def _require_certainty(standings: Standings, rows: Sequence[Row]) -> None:
+    if min(len(row.repeats) for row in standings.tie) < FEWEST_REPEATS and len(standings.tie) > 1:
+        raise _NoAnswer(f"it takes {FEWEST_REPEATS} repeats to know the noise. Give more --time or --repeats")
+    if (regret := min(map(standings.regret, rows))) > MOST_REGRET:
+        raise _NoAnswer(
+            f"noise drowns the answer. {len(standings.tie)} cells cannot be told apart, and the choice among them"
+            f" could be {regret:.0%} slower than the best. Give more --time, or fewer pools or workers"
+        )
 
 
-def _recommendation(row: Row, crash: str, kind: str, group: list[Row]) -> Recommendation:
-    cell, throughput = row.cell, row.median("throughput")
-    memory = row.measures["memory_mb"].high if "memory_mb" in row.measures else 0
-    axes = ["pool", "variant", "workers", *(["chunk"] if "seconds" in row.measures else [])]
-    choice = "no pool, since none beats one process by 5%" if cell.pool == SERIAL else describe(cell, axes)
-    facts = [
-        f"{number(row.median('seconds'))} s" if "seconds" in row.measures else f"{number(throughput)} tasks a second"
-    ]
-    serial = [each.median("throughput") for each in group if each.cell.pool == SERIAL and each is not row]
-    facts += [f"{throughput / speed:.2f} times as fast as one process" for speed in serial]
+def _choose(standings: Standings, try_crash: Callable[[Cell], Crash]) -> tuple[Row, dict[Setup, Crash]]:
+    """Of the tie: no pool; or else by the cost of a crash, by memory, by workers, and last by the order given."""
+    tie = standings.tie
+    _require_certainty(standings, tie)
+    crashes = {_setup(row): _NO_POOL for row in tie if row.cell.pool == SERIAL}
+    if not crashes:
+        for row in sorted(tie, key=lambda row: row.median("memory_mb")):
+            if _setup(row) not in crashes:
+                crashes[_setup(row)] = try_crash(row.cell)
+    least_harm = cheapest(list(crashes.values()))
+    safest = [row for row in tie if crashes.get(_setup(row)) in least_harm]
+    least_memory = min(row.median("memory_mb") for row in safest)
+    smallest = [row for row in safest if row.median("memory_mb") <= _SAME_MEMORY * least_memory]
+    choice = min(smallest, key=lambda row: row.cell.workers)
+    _require_certainty(standings, [choice])
+    return choice, crashes
+
+
+def _setup(row: Row) -> Setup:
+    return row.cell.pool, row.cell.variant
+
+
+def _recommendation(row: Row, standings: Standings, crashes: dict[Setup, Crash], about: str) -> Recommendation:
+    cell, throughput, memory = row.cell, row.median("throughput"), row.high("memory_mb")
+    is_job = "seconds" in row.measures
+    choice = describe(cell, ["pool", "variant", "workers", *(["chunk"] if is_job else [])])
+    if cell.pool == SERIAL:
+        choice = f"no pool, since none is shown to beat one process by {CLOSE_ENOUGH:.0%}"
+    facts = [f"{number(row.median('seconds'))} s" if is_job else f"{number(throughput)} tasks a second"]
+    for serial in (each for each in standings.rows if each.cell.pool == SERIAL and each is not row):
+        if (speed := speed_ratio(row, serial, len(standings.rows))) and speed.is_significant:
+            facts.append(f"{speed.value:.2f} times as fast as one process")
     facts += [f"{number(memory)} MB at the peak"] if memory else []
-    text = f"Recommendation{f' for {kind}' if kind else ''}: {choice}. {', '.join(facts)}. A crash {crash}."
-    speeds = row.measures["throughput"]
-    if speeds.high > speeds.low * CLOSE_ENOUGH**2 and len(group) > 1:
-        text += f" Its repeats differ by {speeds.high / speeds.low - 1:.0%}, so the choice is not certain."
-    return Recommendation(cell, throughput, memory, crash, text)
+    crash = crashes[_setup(row)].text
+    text = f"Recommendation{about}: {choice}. {', '.join(facts)}. A crash {crash}."
+    tied = [each for each in standings.tie if each is not row]
+    if tied:
+        rule = "" if cell.pool == SERIAL else ", so the cost of a crash decides, and then memory"
+        others = {setup: each for setup, each in crashes.items() if setup != _setup(row)}
+        text += f" It ties for speed{rule}. The tie: {_tie_text(tied, others)}."
+    return Recommendation(cell, throughput, memory, crash, text, [each.cell for each in tied])
+
+
+def _tie_text(rows: Sequence[Row], crashes: dict[Setup, Crash]) -> str:
+    parts = []
+    for setup in dict.fromkeys(map(_setup, rows)):
+        own = [row for row in rows if _setup(row) == setup]
+        workers = " or ".join([*(str(row.cell.workers) for row in own[:-1]), describe(own[-1].cell, ["workers"])])
+        facts = [f"{number(memory)} MB"] if (memory := min(row.high("memory_mb") for row in own)) else []
+        facts += [f"a crash {crashes[setup].text}"] if setup in crashes else []
+        name = f"{describe(own[0].cell, ['pool', 'variant'])} with {workers}"
+        parts.append(f"{name} ({'; '.join(facts)})" if facts else name)
+    return ", ".join(parts)

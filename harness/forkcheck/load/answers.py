@@ -2,34 +2,41 @@
 
 from collections.abc import Callable, Iterator
 
-from forkcheck.load.advice import contenders, sound
+from forkcheck.load.machine import is_crowded
+from forkcheck.load.race import MOST_REGRET, Standings, sound, speed_ratio
 from forkcheck.model.results import SERIAL, Row
 from forkcheck.model.units import counted
 from forkcheck.report.tables import describe, grouped, number, varying
 
-_KEEPS_UP = 0.95
+KEEPS_UP = 0.95
 _LATENCY_GROWTH = 10
 """A backlog can build for a whole trial while throughput is nearly what is offered. Then the median latency soars."""
 _FLAT_MB_PER_MINUTE = 0.1
 
 
-def answers(rows: list[Row]) -> list[str]:
+def answers(rows: list[Row], cores: int) -> list[str]:
+    """It says nothing of the speed of cells whose cores other programs took."""
     rows = [row for row in rows if row.cell.pool != SERIAL and row.measures]
     axes = varying(row.cell for row in rows)
     lines = []
     for axis, answer in _ANSWERS.items():
         others = ["pool", *(other for other in axes if other not in ("pool", axis))]
         for title, group in grouped(rows, others).items():
-            lines += [f"{title}: {line}." for line in answer(group)]
+            if answer in (_crashes, _creep) or not any(is_crowded(row, cores) for row in group):
+                lines += [f"{title}: {line}." for line in answer(group)]
     return lines
 
 
 def _workers(rows: list[Row]) -> Iterator[str]:
     rows = [row for row in sound(rows) if not row.cell.rate]
     if len(rows) > 1:
-        row = contenders(rows)[0]
-        speed = f"{number(row.median('throughput'))} a second"
-        yield f"the fewest within 5% of its best is {counted(row.cell.workers, 'worker')}, at {speed}"
+        standings = Standings(rows)
+        row = min(standings.tie, key=lambda row: row.cell.workers)
+        if standings.regret(row) > MOST_REGRET:
+            yield "the noise hides how many workers are best"
+        else:
+            speed = f"{number(row.median('throughput'))} a second"
+            yield f"the fewest that tie with its best is {counted(row.cell.workers, 'worker')}, at {speed}"
 
 
 def _saturation(rows: list[Row]) -> Iterator[str]:
@@ -40,7 +47,7 @@ def _saturation(rows: list[Row]) -> Iterator[str]:
     behind = (
         place
         for place, row in enumerate(rows)
-        if row.median("throughput") < _KEEPS_UP * row.cell.rate or row.median("p50_ms") > _LATENCY_GROWTH * easy
+        if row.median("throughput") < KEEPS_UP * row.cell.rate or row.median("p50_ms") > _LATENCY_GROWTH * easy
     )
     first = next(behind, len(rows))
     if first == 0:
@@ -55,6 +62,9 @@ def _variants(rows: list[Row]) -> Iterator[str]:
     rows = [row for row in sound(rows) if not row.cell.rate]
     for row in rows[1:]:
         first = rows[0]
+        if not (share := speed_ratio(row, first, len(rows))) or not share.is_significant:
+            yield f"{row.cell.variant} shows no significant difference from {first.cell.variant}"
+            continue
         speed, usual = row.median("throughput"), first.median("throughput")
         cost = 1000 * row.cell.workers * (1 / speed - 1 / usual)
         change = f"{number(abs(cost))} ms {'more' if cost >= 0 else 'less'} of a worker's time for each task"
@@ -62,7 +72,7 @@ def _variants(rows: list[Row]) -> Iterator[str]:
 
 
 def _crashes(rows: list[Row]) -> Iterator[str]:
-    calm = next((row.median("throughput") for row in rows if not row.cell.fault_rate), 0)
+    calm = next((row for row in rows if not row.cell.fault_rate), None)
     for row in (row for row in rows if row.cell.fault_rate):
         opening = f"at {describe(row.cell, ['fault_rate'])}"
         if row.state != "ok":
@@ -71,7 +81,9 @@ def _crashes(rows: list[Row]) -> Iterator[str]:
             return
         costs = [f"{number(row.median('kills'))} kills fail {number(row.median('failed'))} of the tasks"]
         costs += [f"recovery takes {number(row.median('recovery_ms'))} ms"] if "recovery_ms" in row.measures else []
-        costs += [f"throughput is {row.median('throughput') / calm:.0%} of that without kills"] if calm else []
+        if calm and (share := speed_ratio(row, calm, len(rows))):
+            kept = f"{row.median('throughput') / calm.median('throughput'):.0%} of that without kills"
+            costs.append(f"throughput is {kept}" if share.is_significant else "throughput shows no significant change")
         yield f"{opening}, {', '.join(costs)}"
 
 

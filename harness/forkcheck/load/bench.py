@@ -1,19 +1,21 @@
 """Runs trials one at a time, and keeps their measures, verdicts and findings."""
 
-import statistics
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from forkcheck.load import machine, race
 from forkcheck.load.entrants import Entrant
+from forkcheck.load.grid import cores
 from forkcheck.load.measure import Measurement, measure
 from forkcheck.load.plans import Trial
 from forkcheck.model import codec
 from forkcheck.model.errors import UsageError
 from forkcheck.model.history import History, Outcome, Refused
-from forkcheck.model.results import SERIAL, Cell, Row, Spread, State
+from forkcheck.model.results import SERIAL, Cell, Row, State
 from forkcheck.model.verdict import Result
 from forkcheck.session import Session
 from forkcheck.supervisor.protocol import Order
@@ -27,8 +29,9 @@ _SHORTEST_GAUGE_MS = 100
 _SLACK = 4
 """A trial may take so many times its plan, for an overloaded pool's backlog, and then the time to tell a hang."""
 _HANG_SECONDS = 15
-_MOST_OVERRUN = 2
-_PETTY_SECONDS = 30
+_PETTY_SECONDS = 5
+_CRASH_SECONDS, _MOST_CRASH_SHARE = 2, 0.2
+"""The time that is kept for the crash of each pool, and for all of them as a share of the whole."""
 
 
 class Run(NamedTuple):
@@ -39,15 +42,17 @@ class Run(NamedTuple):
 
 
 class Bench:
-    """A cell that hangs or fails is not repeated, and the time that it took is not charged to the others."""
+    """Every cell gets one trial. No further one begins that would end after the deadline."""
 
-    def __init__(self, entrants: dict[str, Entrant], session: Session, deadline: float) -> None:
+    def __init__(self, entrants: dict[str, Entrant], session: Session, deadline: float, *, drops: bool) -> None:
+        """If it `drops`, the losers of a race are not repeated."""
         self.entrants = entrants
         self.rows: dict[Cell, Row] = {}
-        self.rounds_due = 1
-        """So many rounds are finished even when the time has run out."""
+        self.yardstick_ms = math.inf
         self._session = session
         self._deadline = deadline
+        self._drops = drops
+        self._took: dict[Cell, float] = {}
 
     @property
     def seconds_left(self) -> float:
@@ -59,24 +64,36 @@ class Bench:
         return sorted(self.rows.values(), key=lambda row: (pools.index(row.cell.pool), row.cell.workers))
 
     def require_time(self, seconds: float) -> None:
-        """Refuse an experiment whose one round, of `seconds`, would be far beyond the time."""
-        if seconds > max(_MOST_OVERRUN * self.seconds_left, _PETTY_SECONDS):
+        """Refuse an experiment whose one round, of `seconds`, would not fit the time."""
+        if seconds > max(self.seconds_left, _PETTY_SECONDS):
             raise UsageError(
                 f"one trial of each cell takes about {seconds:.0f} s: give more --time, or fewer pools or workers"
             )
 
-    def repeat(self, cells: Iterable[Cell], trial_of: Callable[[Cell], Trial], repeats: int, spare: float = 0) -> None:
-        """In rounds, so that a change in the machine's speed meets all cells alike. It leaves `spare` seconds."""
-        rows = [self.rows.setdefault(cell, Row(cell)) for cell in cells]
-        for turn in range(repeats):
-            for row in rows if turn % 2 == 0 else reversed(rows):
-                if len(row.repeats) > turn or row.state not in ("not run", "ok", "broke"):
-                    continue
-                if turn >= self.rounds_due and self.seconds_left <= spare:
-                    return
-                began = time.monotonic()
-                self._record(row, self.run(row.cell.pool, trial_of(row.cell)))
-                self._deadline += 0 if row.state in ("ok", "broke") else time.monotonic() - began
+    @property
+    def crash_seconds(self) -> float:
+        setups = sum(len(entrant.variants) for pool, entrant in self.entrants.items() if pool != SERIAL)
+        return min(_CRASH_SECONDS * setups, _MOST_CRASH_SHARE * max(self.seconds_left, 0))
+
+    def has_time_for(self, cell: Cell, spare: float = 0) -> bool:
+        return self._took[cell] + spare <= self.seconds_left
+
+    def repeat(
+        self, cells: Iterable[Cell], trial_of: Callable[[Cell], Trial], rounds: int, *, is_race: bool = False
+    ) -> None:
+        """A race leaves time for the crashes that settle a tie."""
+        spare = self.crash_seconds if is_race else 0
+
+        def attempt(row: Row) -> bool:
+            if row.cell in self._took and not self.has_time_for(row.cell, spare):
+                return False
+            self._measure(row, trial_of(row.cell))
+            return True
+
+        def choose(rows: Sequence[Row]) -> Sequence[Row]:
+            return race.contenders(rows, cores()) if is_race and self._drops else rows
+
+        race.take_turns([self.rows.setdefault(cell, Row(cell)) for cell in cells], rounds, attempt, choose)
 
     def run(self, pool: str, trial: Trial) -> Run:
         entrant = self.entrants[pool]
@@ -88,14 +105,18 @@ class Bench:
         history = codec.decode(result.history, History)
         # One process is no pool, so the invariants say nothing of it.
         result = replace(result, verdicts={}) if pool == SERIAL else result
-        return Run(_state(result, history), result, history, measure(history, trial))
+        return Run(_state(result, history), result, history, measure(history, trial, cores()))
 
-    def _record(self, row: Row, run: Run) -> None:
-        row.state = run.state if run.state != "ok" or row.state == "not run" else row.state
+    def _measure(self, row: Row, trial: Trial) -> None:
+        self.yardstick_ms = min(self.yardstick_ms, machine.yardstick_ms())
+        pid = self.entrants[row.cell.pool].supervisor.pid
+        before = machine.Usage.now(pid)
+        run = self.run(row.cell.pool, trial)
+        after = machine.Usage.now(pid)
+        row.state, self._took[row.cell] = run.state, after.at - before.at
         if run.measurement.measures:
-            row.repeats.append(run.measurement.measures)
+            row.add(run.measurement.measures | {"other_cores": after.other_cores(before, cores())})
             row.curves, row.outages = run.measurement.curves, run.measurement.outages
-            row.measures = _spreads(row.repeats)
         if row.cell.pool != SERIAL:
             is_small = len(run.result.history) <= _LARGEST_SAMPLE_BYTES
             result = run.result if is_small else replace(run.result, history=b"")
@@ -113,8 +134,3 @@ def _state(result: Result, history: History) -> State:
     if result.doubt not in ("", "fault did not fire"):
         return "unfinished"
     return "broke" if history.first(Refused) or Outcome.BROKEN in history.outcomes.value.items else "ok"
-
-
-def _spreads(repeats: list[dict[str, float]]) -> dict[str, Spread]:
-    series = {name: [each[name] for each in repeats if name in each] for measures in repeats for name in measures}
-    return {name: Spread(statistics.median(values), min(values), max(values)) for name, values in series.items()}

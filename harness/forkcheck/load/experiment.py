@@ -1,28 +1,34 @@
 """A load experiment from its settings to its report."""
 
+import math
 import os
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
-import psutil
 from msgspec import Meta
 from msgspec.structs import replace
 
 from forkcheck.config import Config, Limits, project_settings
-from forkcheck.load import grid
-from forkcheck.load.advice import recommend
+from forkcheck.load import grid, plans
+from forkcheck.load.advice import advise
 from forkcheck.load.answers import answers
 from forkcheck.load.bench import Bench
-from forkcheck.load.compare import FEWEST_REPEATS, compare, read_saved
+from forkcheck.load.compare import compare, read_saved
+from forkcheck.load.crash import UNTRIED, Crash, crash_of
 from forkcheck.load.entrants import enter
 from forkcheck.load.job import Job, Source, serial_entrant
+from forkcheck.load.machine import is_crowded
+from forkcheck.load.race import sound
 from forkcheck.load.timed import Timed
 from forkcheck.model import codec
 from forkcheck.model.codec import Value
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import Experiment, load_experiment
+from forkcheck.model.intervals import FEWEST_REPEATS
 from forkcheck.model.plan import Workers
-from forkcheck.model.results import SERIAL, Results
+from forkcheck.model.results import SERIAL, Cell, Results
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Summary
 from forkcheck.model.units import Seconds, counted
@@ -34,8 +40,6 @@ from forkcheck.session import Session
 
 _DEFAULT = "workers"
 _JOB_SECONDS = 120
-_IDLE_SECONDS = 0.1
-_BUSY_PERCENT = 30
 _TARGETS: tuple[Invariant, ...] = ("max-workers", "exactly-once", "no-hang")
 
 
@@ -65,32 +69,43 @@ def load(given: Request, progress: Progress) -> Outcome:
     options = project.options if project.pool or len(experiment.pools) == 1 else {}
     settings = Settings(None, given.options, given.contract, python=given.python, time=given.time, out=given.out)
     config = Config(settings, replace(project, options=options, baseline=None))
-    machine = _machine()
     with Session("load", config, progress) as session:
         entrants, absences = enter(experiment, config, session, insist=bool(given.pools))
         serial = {SERIAL: serial_entrant(config, session)} if source else {}
         limits = Limits(config.began + experiment.time)
-        bench = Bench(serial | entrants, session, limits.deadline)
-        bench.rounds_due = FEWEST_REPEATS if saved else 1
+        bench = Bench(serial | entrants, session, limits.deadline, drops=not saved)
         method = Job(experiment, source, bench) if source else Timed(experiment, bench)
         method.prepare()
         session.open(joint_subject([each.campaign.subject for each in entrants.values()]), None, stored.LOAD_FILES)
         results = Results(experiment=experiment.name, question=experiment.description, cores=grid.cores())
         with session.running(limits):
             method.measure()
-            results.recommendations = recommend(bench, method.finalists, method.trial_of)
+            advise(results, [bench.rows[cell] for cell in method.finalists], _crasher(bench, method))
         results.rows = bench.ordered_rows()
-        results.answers = answers(tables.leading(results.rows))
-        results.notes = [*absences, *method.notes, _repeats(results), machine]
+        results.yardstick_ms = bench.yardstick_ms if bench.yardstick_ms < math.inf else 0
+        results.answers[:0] = answers(tables.leading(results.rows), results.cores)
+        results.notes = [*absences, *method.notes, tables.LEGEND, _machine(results)]
         _judge(session.summary, results, saved, given.tolerance / 100)
         files = {stored.RESULTS: codec.readable(results), stored.RESULTS_CSV: tables.as_csv(results).encode()}
         return session.finish(_TARGETS, files)
 
 
-def _machine() -> str:
-    busy = psutil.cpu_percent(_IDLE_SECONDS)
-    warning = f" Other programs were using {busy:.0f}% of its CPU at the start, which spoils the figures."
-    return f"The machine has {counted(grid.cores(), 'core')}.{warning if busy > _BUSY_PERCENT else ''}"
+def _crasher(bench: Bench, method: Job | Timed) -> Callable[[Cell], Crash]:
+    """The first crash is tried even if the time has run out."""
+    tried = count()
+
+    def try_crash(cell: Cell) -> Crash:
+        if next(tried) and not bench.has_time_for(cell):
+            return UNTRIED
+        return crash_of(cell, bench.run(cell.pool, plans.with_a_crash(method.trial_of(cell))))
+
+    return try_crash
+
+
+def _machine(results: Results) -> str:
+    crowded = sum(is_crowded(row, results.cores) for row in results.rows)
+    warning = f" Other programs took some of them in {counted(crowded, 'cell')}, which spoils the figures."
+    return f"The machine has {counted(results.cores, 'core')}.{warning if crowded else ''}"
 
 
 def _source(given: Request) -> Source | None:
@@ -135,31 +150,24 @@ def _saved(given: Request, experiment: Experiment) -> Results | None:
     saved = read_saved(given.compare)
     if saved.experiment != experiment.name:
         raise UsageError(f"{given.compare} holds the results of {saved.experiment}, not of {experiment.name}")
-    if experiment.repeats < FEWEST_REPEATS:
+    if experiment.most_rounds < FEWEST_REPEATS:
         raise UsageError(f"--compare needs {FEWEST_REPEATS} repeats to know the noise: add --repeats {FEWEST_REPEATS}")
     return saved
 
 
-def _repeats(results: Results) -> str:
-    counts = sorted({len(row.repeats) for row in tables.leading(results.rows) if row.state == "ok"}) or [0]
-    if counts[-1] <= 1:
-        return "Figures are from one trial each."
-    repeats = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
-    return f"Figures are medians of {repeats} repeats; ± is half their range."
-
-
 def _judge(summary: Summary, results: Results, saved: Results | None, tolerance: float) -> None:
     reasons = summary.reasons
-    if count := sum(row.state == "unfinished" for row in results.rows):
-        reasons.append(f"a trial did not finish in {count} of the {counted(len(results.rows), 'cell')}")
+    if unfinished := sum(row.state == "unfinished" for row in results.rows):
+        reasons.append(f"a trial did not finish in {unfinished} of the {counted(len(results.rows), 'cell')}")
     if raising := [
         row for row in results.rows if row.state == "ok" and row.median("failed") and not row.cell.fault_rate
     ]:
         results.notes.append(f"The job, which works alone, raised exceptions in {counted(len(raising), 'cell')}.")
-        reasons += [] if results.recommendations else ["the job works alone, but raises exceptions in every pool"]
+        works = any(row.cell.pool != SERIAL for row in sound(results.rows))
+        reasons += [] if works else ["the job works alone, but raises exceptions in every pool"]
     if saved:
-        compared, slowdowns = compare(saved, results, tolerance)
+        compared, slowdowns, doubts = compare(saved, results, tolerance)
         results.notes.append(f"{counted(compared, 'cell')} could be compared with the saved result.")
-        reasons += [] if compared else [f"no cell has {FEWEST_REPEATS} repeats both here and in the saved result"]
+        reasons += doubts
         if slowdowns:
             summary.verdict, summary.reasons = "fail", slowdowns

@@ -30,9 +30,10 @@ _CHUNK_SECONDS = (0.001, 0.02)
 """The other chunk sizes hold this much work. Less than the first is mostly any pool's cost for a task."""
 _SERIAL_TASKS = 100
 _MOST_GROWTH = 16
+_REHEARSALS = 4
 _LAST_WORDS = 1000
-_SPARE_SHARE = 0.1
-"""Of the time, for the crash that ends the experiment."""
+_HEAT_ROUNDS = 2
+"""A chunk size is judged by the better of so many trials, so that one stall does not rule it out."""
 
 
 class Source(NamedTuple):
@@ -64,8 +65,9 @@ class Job:
 
     def prepare(self) -> None:
         """Runs ever larger samples in one process, up to the size that the time allows, and refuses a faulty job."""
-        passes = len(self._setups) * (len(_CHUNK_SECONDS) + len(self._workers) * self._experiment.repeats) + 8
-        allowed = self._bench.seconds_left * (1 - _SPARE_SHARE) / passes
+        finals = (len(self._setups) * len(self._workers) + 1) * self._experiment.planned_rounds
+        passes = len(self._setups) * len(_CHUNK_SECONDS) * _HEAT_ROUNDS + finals + _REHEARSALS
+        allowed = (self._bench.seconds_left - self._bench.crash_seconds) / passes
         while True:
             total = self._rehearse_sample()
             wanted = max(allowed - OVERHEAD_SECONDS - self._loading_seconds, allowed / 4)
@@ -103,15 +105,18 @@ class Job:
         return Cell(SERIAL, 1, chunk=math.ceil(self._sample / _SERIAL_TASKS))
 
     def measure(self) -> None:
-        bench, spare = self._bench, self._bench.seconds_left * _SPARE_SHARE
-        most = self._workers[-1]
+        bench, most, rounds = self._bench, self._workers[-1], self._experiment.most_rounds
         heats = [[Cell(pool, most, variant, chunk=chunk) for chunk in self._chunks()] for pool, variant in self._setups]
-        bench.repeat([self._serial, *(cell for heat in heats for cell in heat)], self.trial_of, 1)
+        bench.repeat(
+            [self._serial, *(cell for heat in heats for cell in heat)], self.trial_of, min(rounds, _HEAT_ROUNDS)
+        )
         winners = [max(heat, key=self._speed) for heat in heats]
         cells = [replace(winner, workers=workers) for winner in winners for workers in self._workers]
         self.finalists = [self._serial, *cells]
-        bench.repeat(self.finalists, self.trial_of, self._experiment.repeats, spare)
-        self.notes.append(f"Each pool has the chunk size that was fastest with {counted(most, 'worker')}.")
+        bench.repeat(self.finalists, self.trial_of, rounds, is_race=True)
+        self.notes.append(
+            f"Each pool has the chunk size that did best in its first trials, with {counted(most, 'worker')}."
+        )
         self.notes.append(f"An input takes {number(1000 * self._seconds / self._sample)} ms.")
 
     def _chunks(self) -> list[int]:
@@ -121,7 +126,7 @@ class Job:
 
     def _speed(self, cell: Cell) -> float:
         row = self._bench.rows[cell]
-        return row.median("throughput") if row.state == "ok" and not row.median("failed") else 0
+        return row.high("throughput") if row.state == "ok" and not row.high("failed") else 0
 
     def trial_of(self, cell: Cell) -> Trial:
         options = self._bench.entrants[cell.pool].variants[cell.variant]

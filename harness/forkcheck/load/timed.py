@@ -28,7 +28,8 @@ class Timed:
 
     def prepare(self) -> None:
         experiment = self._experiment
-        share = max(self._bench.seconds_left, experiment.time / 2) / len(self._cells) / experiment.repeats
+        seconds = self._bench.seconds_left - (self._bench.crash_seconds if self.finalists else 0)
+        share = seconds / len(self._cells) / experiment.planned_rounds
         longest = _LONGEST_WITH_FAULTS_SECONDS if any(experiment.fault_rate) else _LONGEST_SECONDS
         shortest = max(_SHORTEST_SECONDS, _FEWEST_TURNS * max(experiment.task))
         self._seconds = min(max((share - OVERHEAD_SECONDS) * _LOAD_SHARE, shortest), longest)
@@ -38,7 +39,7 @@ class Timed:
         self._bench.require_time(len(self._cells) * (shortest + OVERHEAD_SECONDS))
 
     def measure(self) -> None:
-        self._bench.repeat(self._cells, self.trial_of, self._experiment.repeats)
+        self._bench.repeat(self._cells, self.trial_of, self._experiment.most_rounds, is_race=bool(self.finalists))
 
     def trial_of(self, cell: Cell) -> Trial:
         options = self._bench.entrants[cell.pool].variants[cell.variant]

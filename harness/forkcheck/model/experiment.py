@@ -19,6 +19,7 @@ Tables = dict[str, dict[str, Any]]
 _AXES = ("pools", "workers", "task", "payload", "rate", "fault_rate")
 _LONGEST_TASK_SECONDS = 10
 _HIGHEST_RATE = 1_000_000
+_PLANNED_ROUNDS, _MOST_ROUNDS = 7, 30
 
 
 class Payload(int):
@@ -63,7 +64,7 @@ class Experiment(Value, frozen=True):
     contracts: Tables = {}
     time: Seconds = Seconds(60)
     warm_up: Seconds = Seconds(0.2)
-    repeats: Annotated[int, Meta(ge=1, le=1000)] = 3
+    repeats: Annotated[int, Meta(ge=1, le=1000)] | None = None
 
     def __post_init__(self) -> None:
         if any(task > _LONGEST_TASK_SECONDS or abs(task * 1000 - round(task * 1000)) > 1e-6 for task in self.task):
@@ -72,6 +73,15 @@ class Experiment(Value, frozen=True):
             raise ValueError("a rate in percent needs tasks that take time")
         if self.time <= 0:
             raise ValueError("time must be more than 0")
+
+    @property
+    def planned_rounds(self) -> int:
+        """Trials are made so long that the time holds this many of each cell."""
+        return self.repeats or _PLANNED_ROUNDS
+
+    @property
+    def most_rounds(self) -> int:
+        return self.repeats or _MOST_ROUNDS
 
 
 def built_in() -> dict[str, Path]:

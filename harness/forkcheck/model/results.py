@@ -1,8 +1,10 @@
 """What a load experiment leaves on disk. docs/load.md explains the keys."""
 
+import statistics
 from typing import Literal, NamedTuple
 
 from forkcheck.model.codec import FORMAT, Data, Value
+from forkcheck.model.intervals import Ratio
 
 SERIAL = "serial"
 """Stands for a pool in the cell that runs a job in one process."""
@@ -12,8 +14,11 @@ State = Literal["ok", "broke", "hung", "failed", "unfinished", "not run"]
 
 
 class Measure(NamedTuple):
+    """A table gives the highest of its repeats if it `is_peak`, and else their median."""
+
     heading: str
     title: str
+    is_peak: bool = False
 
 
 MEASURES = {
@@ -22,15 +27,16 @@ MEASURES = {
     "p50_ms": Measure("p50 ms", "median latency, ms"),
     "p99_ms": Measure("p99 ms", "99th percentile of latency, ms"),
     "p999_ms": Measure("p99.9 ms", "99.9th percentile of latency, ms"),
-    "max_ms": Measure("max ms", "longest latency, ms"),
+    "max_ms": Measure("max ms", "longest latency, ms", is_peak=True),
     "recovery_ms": Measure("recovery ms", "recovery after a crash, ms"),
     "kills": Measure("kills", "workers killed"),
     "failed": Measure("failed", "tasks without a result"),
     "forks": Measure("forks", "forks"),
     "cpu_cores": Measure("CPU", "CPU, cores"),
-    "memory_mb": Measure("PSS MB", "memory (PSS), MB"),
+    "memory_mb": Measure("max MB", "memory (PSS), MB", is_peak=True),
     "growth_mb_per_minute": Measure("MB/min", "growth of memory, MB a minute"),
-    "descriptors": Measure("fds", "descriptors"),
+    "descriptors": Measure("max fds", "descriptors", is_peak=True),
+    "other_cores": Measure("other CPU", "CPU of other programs, cores"),
 }
 
 
@@ -65,10 +71,31 @@ class Row(Data):
     curves: dict[str, list[tuple[float, float]]] = {}
     outages: list[tuple[float, float | None]] = []
     """From each kill to the recovery, if there was one."""
+    against: dict[Literal["fastest", "saved"], Ratio] = {}
+    """Its speed against that of the fastest cell, and of the saved result."""
+
+    def add(self, measures: dict[str, float]) -> None:
+        self.repeats.append(measures)
+        for name in measures:
+            values = self.values(name)
+            self.measures[name] = Spread(statistics.median(values), min(values), max(values))
+
+    def values(self, measure: str) -> list[float]:
+        return [repeat[measure] for repeat in self.repeats if measure in repeat]
 
     def median(self, measure: str) -> float:
         """It is 0 if it was not measured."""
         return self.measures[measure].median if measure in self.measures else 0
+
+    def low(self, measure: str) -> float:
+        return self.measures[measure].low if measure in self.measures else 0
+
+    def high(self, measure: str) -> float:
+        return self.measures[measure].high if measure in self.measures else 0
+
+    def figure(self, measure: str) -> float:
+        """What tables and bars show."""
+        return self.high(measure) if MEASURES[measure].is_peak else self.median(measure)
 
 
 class Recommendation(Data):
@@ -77,6 +104,8 @@ class Recommendation(Data):
     memory_mb: float
     crash: str
     text: str
+    tied: list[Cell] = []
+    """The others that are as fast, as far as can be told."""
 
 
 class Results(Data, kw_only=True):
@@ -84,6 +113,8 @@ class Results(Data, kw_only=True):
     experiment: str
     question: str = ""
     cores: int
+    yardstick_ms: float = 0
+    """The least CPU time that a fixed piece of work took between the trials."""
     notes: list[str] = []
     answers: list[str] = []
     recommendations: list[Recommendation] = []

@@ -15,12 +15,24 @@ _MOST_PANELS = 24
 
 
 class Series(Struct):
-    """A point is x and y, and perhaps the lowest and highest y of its repeats. `troubles` has states by x."""
+    """A point is x and y, and perhaps the lowest and highest y of its repeats.
+
+    `troubles` has the states that are not ok, by the place of their point in `points`.
+    """
 
     name: str
     colour: int
     points: list[tuple[float, ...]]
     troubles: dict[int, str]
+
+
+class Shade(Struct):
+    """From a kill in the pool of that name to its recovery, if it came."""
+
+    name: str
+    colour: int
+    start: float
+    end: float | None
 
 
 class Chart(Struct):
@@ -29,7 +41,7 @@ class Chart(Struct):
     series: list[Series]
     may_be_logarithmic: bool
     categories: list[str]
-    shades: list[tuple[float, float | None]]
+    shades: list[Shade]
 
 
 class Panel(NamedTuple):
@@ -78,16 +90,19 @@ def _compare(results: Results, rows: list[Row], across: str, measure: str) -> Ch
     for row in rows:
         if spread := row.measures.get(measure):
             own = next(each for each in series if each.name == row.cell.pool)
-            place = categories.index(category(row))
-            own.points.append((place, spread.median, spread.low, spread.high))
-            own.troubles |= {} if row.state == "ok" else {place: row.state}
+            own.troubles |= {} if row.state == "ok" else {len(own.points): row.state}
+            own.points.append((categories.index(category(row)), row.figure(measure), spread.low, spread.high))
     series = [each for each in series if each.points]
     return Chart(MEASURES[measure].title, AXIS_TITLES.get(across, across), series, "_ms" in measure, categories, [])
 
 
 def _course(results: Results, rows: list[Row], measure: str) -> Chart:
     colours = _colours(results)
-    series = [Series(row.cell.pool, colours[row.cell.pool], list(row.curves.get(measure, ())), {}) for row in rows]
-    series = [each for each in series if len(each.points) > 1]
-    shades = [outage for row in rows for outage in row.outages]
+    series, shades = [], []
+    for row in rows:
+        pool, curve = row.cell.pool, row.curves.get(measure, [])
+        if len(curve) > 1:
+            troubles: dict[int, str] = {} if row.state == "ok" else {len(curve) - 1: row.state}
+            series.append(Series(pool, colours[pool], list(curve), troubles))
+            shades += [Shade(pool, colours[pool], *outage) for outage in row.outages]
     return Chart(MEASURES[measure].title, "seconds", series, "_ms" in measure, [], shades)

@@ -7,12 +7,17 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from forkcheck.model.intervals import Ratio, median_interval
 from forkcheck.model.results import MEASURES, SERIAL, Cell, Results, Row
 from forkcheck.model.summary import Summary
 from forkcheck.model.units import counted, size_text
 from forkcheck.report import stored, text
 
 _WIDTH = 110
+LEGEND = (
+    "Figures are medians of a cell's repeats, or under max their highest. ± is the median's 95% interval, which takes"
+    " 6 repeats. ~ means no significant difference in speed."
+)
 AXES = Cell.__struct_fields__
 AXIS_TITLES = {"task_ms": "task ms", "payload_bytes": "payload", "rate": "offered per s", "fault_rate": "kills per s"}
 _PHRASES: dict[str, Callable[[Any], str]] = {
@@ -70,14 +75,18 @@ def conclusions(results: Results) -> list[str]:
 
 
 def rows_of(rows: Sequence[Row]) -> list[tuple[str, ...]]:
-    """The headings, then the medians of each cell. Columns that would say nothing are left out."""
+    """The headings, then the figures of each cell. Columns that would say nothing are left out."""
     axes = list(dict.fromkeys(["pool", "workers", *varying(row.cell for row in rows)]))
-    shown = [name for name in MEASURES if any(row.median(name) for row in rows)]
-    headings = [*(AXIS_TITLES.get(axis, axis) for axis in axes), "state", *(MEASURES[name].heading for name in shown)]
-    return [
-        tuple(headings),
-        *((*(axis_text(row.cell, axis) for axis in axes), row.state, *_medians(row, shown)) for row in rows),
-    ]
+    shown = [name for name in MEASURES if any(row.figure(name) for row in rows)]
+    others = sorted({other for row in rows for other in row.against})
+    headings = [*(AXIS_TITLES.get(axis, axis) for axis in axes), "state", "repeats"]
+    headings += [*(f"vs {other}" for other in others), *(MEASURES[name].heading for name in shown)]
+    lines = [tuple(headings)]
+    for row in rows:
+        line = [*(axis_text(row.cell, axis) for axis in axes), row.state, str(len(row.repeats))]
+        line += [_change(row.against[other]) if other in row.against else "" for other in others]
+        lines.append((*line, *(_figure(row, name) for name in shown)))
+    return lines
 
 
 def axis_text(cell: Cell, axis: str) -> str:
@@ -87,12 +96,20 @@ def axis_text(cell: Cell, axis: str) -> str:
     return size_text(value) if axis == "payload_bytes" else number(value)
 
 
-def _medians(row: Row, names: Sequence[str]) -> list[str]:
-    texts = {name: number(spread.median) for name, spread in row.measures.items()}
-    if len(row.repeats) > 1 and row.median("throughput"):
-        spread = row.measures["throughput"]
-        texts["throughput"] += f" ±{(spread.high - spread.low) / spread.median / 2:.0%}"
-    return [texts.get(name, "") for name in names]
+def _change(speed: Ratio) -> str:
+    return f"{speed.value - 1:+.1%}" if speed.is_significant else "~"
+
+
+def _figure(row: Row, name: str) -> str:
+    """The measures that speed is judged by have their interval."""
+    if name not in row.measures:
+        return ""
+    figure = row.figure(name)
+    if not figure or not (name == "throughput" or (name == "p50_ms" and row.cell.rate)):
+        return number(figure)
+    interval = median_interval(row.values(name))
+    width = f"{max(abs(bound / figure - 1) for bound in interval):.0%}" if interval else "∞"
+    return f"{number(figure)} ±{width}"
 
 
 def as_csv(results: Results) -> str:

@@ -48,6 +48,7 @@ class Supervisor:
             pass_fds=target.streams,
             start_new_session=True,
         )
+        self.pid = self._process.pid
         self.target = target
         self._dismissed = False
         self._untraced: list[int] = []

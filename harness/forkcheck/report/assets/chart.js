@@ -3,7 +3,11 @@
 const CHART = { height: 230, left: 52, right: 14, top: 10, bottom: 38 };
 
 function numberText(value) {
-  return Math.abs(value) >= 1e4 ? `${Number((value / 1e3).toPrecision(3))}k` : String(Number(value.toPrecision(3)));
+  return Math.abs(value) >= 100 ? Math.round(value).toLocaleString("en") : String(Number(value.toPrecision(3)));
+}
+
+function tickText(value) {
+  return Math.abs(value) >= 1e4 ? `${Number((value / 1e3).toPrecision(3))}k` : numberText(value);
 }
 
 function verticalScale(chart) {
@@ -29,19 +33,27 @@ function drawChart(chart, svg, width) {
     room = width - CHART.left - CHART.right;
   const last = Math.max(...series.flatMap(({ points }) => points.map(([x]) => x)), 0) || 1;
   const x = (value) => CHART.left + room * (categories.length ? (value + 0.5) / categories.length : value / last);
-  const shades = add(svg, "g", { class: "shades" });
-  for (const [from, to] of chart.shades.filter(([from]) => from <= last)) {
-    const shade = {
-      x: x(from),
-      y: CHART.top,
-      width: Math.max(x(Math.min(to ?? from, last)) - x(from), 1.5),
-      height: base - CHART.top,
-    };
-    add(shades, "rect", { ...shade, "data-detail": `a worker is killed at ${numberText(from)} s` });
-  }
+  // Each pool has a lane of its own, so that no band hides another's.
+  const lanes = [...Map.groupBy(chart.shades, ({ name }) => name).values()],
+    laneHeight = (base - CHART.top) / lanes.length;
+  lanes.forEach((lane, place) => {
+    const group = add(svg, "g", { class: "shades" });
+    for (const { name, colour, start, end } of lane.filter(({ start }) => start <= last)) {
+      const recovery = end === null ? "no new worker follows" : `a new one is at work at ${numberText(end)} s`;
+      add(group, "rect", {
+        class: `colour-${colour}`,
+        style: "fill: var(--shape)",
+        x: x(start),
+        y: CHART.top + place * laneHeight,
+        width: Math.max(x(Math.min(end ?? last, last)) - x(start), 1.5),
+        height: laneHeight,
+        "data-detail": `${name}: a worker is killed at ${numberText(start)} s, and ${recovery}`,
+      });
+    }
+  });
   for (const tick of ticks) {
     add(svg, "line", { class: "grid", x1: CHART.left, x2: width - CHART.right, y1: y(tick), y2: y(tick) });
-    add(svg, "text", { class: "tick right", x: CHART.left - 6, y: y(Math.max(tick, 0)) + 4 }, numberText(tick));
+    add(svg, "text", { class: "tick right", x: CHART.left - 6, y: y(Math.max(tick, 0)) + 4 }, tickText(tick));
   }
   const labels = categories.length
     ? [...categories.entries()]
@@ -55,46 +67,33 @@ function drawChart(chart, svg, width) {
     );
   }
   add(svg, "text", { class: "tick", x: CHART.left + room / 2, y: CHART.height - 4 }, chart.across);
+  let labelled = 0;
   series.forEach(({ name, colour, points, troubles }, place) => {
     const group = add(svg, "g", { class: `series colour-${colour}` });
     const slot = Math.min((0.8 * room) / categories.length / series.length, 44);
     const across = (value) => x(value) + (categories.length ? (place - (series.length - 1) / 2) * slot : 0);
-    if (!categories.length)
-      add(group, "polyline", {
-        points: points.map(([at, value]) => `${x(at)},${y(value)}`).join(" "),
-        "data-detail": name,
-      });
-    for (const [at, value, low, high] of !categories.length && points.length > 30 ? [] : points) {
-      const spread = high > low ? ` (${numberText(low)} to ${numberText(high)})` : "";
+    if (!categories.length) add(group, "polyline", { points: points.map(([at, value]) => [x(at), y(value)]).join(" ") });
+    points.forEach(([at, value, low, high], index) => {
+      const trouble = troubles[index],
+        where = categories.length ? `${chart.across} ${categories[at]}` : `at ${numberText(at)} s`,
+        spread = high > low ? ` (repeats from ${numberText(low)} to ${numberText(high)})` : "";
       const detail = {
-        "data-detail": `${name}, ${categories[at] ?? numberText(at)}: ${numberText(value)}${spread} ${troubles[at] ?? ""}`,
-        opacity: troubles[at] ? 0.35 : 1,
+        "data-detail": `${name}, ${where}: ${chart.title}: ${numberText(value)}${spread}${trouble ? `, ${trouble}` : ""}`,
       };
-      if (categories.length)
-        add(group, "rect", {
-          ...detail,
-          x: across(at) - slot * 0.45,
-          y: y(value),
-          width: slot * 0.9,
-          height: base - y(value),
-        });
-      else add(group, "circle", { ...detail, cx: across(at), cy: y(value), r: 3.5 });
-      if (troubles[at])
-        add(
-          svg,
-          "text",
-          { class: "over failure", transform: `translate(${across(at) + 4},${base - 4}) rotate(-90)` },
-          troubles[at],
-        );
-      if (spread)
-        add(group, "line", {
-          class: categories.length ? "whisker" : "",
-          x1: across(at),
-          x2: across(at),
-          y1: y(low),
-          y2: y(high),
-        });
-    }
+      if (categories.length) {
+        const bar = { x: across(at) - slot * 0.45, y: y(value), width: slot * 0.9, height: base - y(value) };
+        add(group, "rect", { ...detail, ...bar, opacity: trouble ? 0.35 : 1 });
+      } else add(group, "circle", { ...detail, cx: x(at), cy: y(value), r: points.length > 30 ? 1.5 : 3.5 });
+      if (trouble && categories.length) {
+        const transform = `translate(${across(at) + 4},${base - 4}) rotate(-90)`;
+        add(svg, "text", { class: "over failure", transform }, trouble);
+      } else if (trouble) {
+        const anchor = { x: x(at), y: Math.max(y(value) - 6 - 13 * labelled++, CHART.top + 10) };
+        const side = x(at) > width / 2 ? "end" : "start";
+        add(svg, "text", { class: "over failure", ...anchor, "text-anchor": side }, `${name}: ${trouble}`);
+      }
+      if (spread) add(group, "line", { class: "whisker", x1: across(at), x2: across(at), y1: y(low), y2: y(high) });
+    });
   });
 }
 
