@@ -91,7 +91,7 @@ def test_each_built_in_experiment_has_cells_for_all_its_pools(name):
 
 
 def test_a_stall_in_submit_counts_against_every_task_that_was_due(measure):
-    _, results = measure("rate = 100", pools=["pools.py:Stalling"], time="1.5s")
+    _, results = measure("rate = 100", pools=["pools.py:Stalling"], time="2s")
     [row] = results.rows
     assert row.median("p50_ms") >= 400
     assert row.median("failed") == 0
@@ -110,7 +110,7 @@ def test_a_hang_costs_only_its_own_cell_and_can_be_replayed(measure, cli):
 
 
 def test_a_pool_without_callbacks_is_measured_too(measure):
-    summary, results = measure('payload = "100kB"', pools=["pools.py:Plain"])
+    summary, results = measure('payload = "100kB"', pools=["pools.py:Plain"], time="3s")
     assert summary.verdict == "pass"
     assert all(results.rows[0].median(name) > 0 for name in ("throughput", "p50_ms", "memory_mb", "descriptors"))
     assert results.recommendations[0].crash.startswith("breaks the pool")
@@ -121,7 +121,7 @@ def test_a_slowdown_against_a_saved_result_fails(measure, monkeypatch):
     summary, results = measure(pools=["forkpool"])
     results.rows[0].repeats = [{"throughput": 1e15}] * 3
     codec.write_json(Path("saved.json"), results)
-    summary, results = measure(pools=["forkpool"], repeats=4, time="6s", compare="saved.json")
+    summary, results = measure(pools=["forkpool"], repeats=20, time="8s", compare="saved.json")
     assert summary.verdict == "fail"
     assert summary.reasons[0].startswith("slower than the saved result: forkpool, 1 worker")
     assert results.rows[0].against["saved"].high < 0.9

@@ -29,7 +29,7 @@ class Timed:
     def prepare(self) -> None:
         experiment = self._experiment
         seconds = self._bench.seconds_left - (self._bench.crash_seconds if self.finalists else 0)
-        share = seconds / len(self._cells) / experiment.planned_rounds
+        share = max(seconds, experiment.time / 2) / len(self._cells) / experiment.planned_rounds
         longest = _LONGEST_WITH_FAULTS_SECONDS if any(experiment.fault_rate) else _LONGEST_SECONDS
         shortest = max(_SHORTEST_SECONDS, _FEWEST_TURNS * max(experiment.task))
         self._seconds = min(max((share - OVERHEAD_SECONDS) * _LOAD_SHARE, shortest), longest)
