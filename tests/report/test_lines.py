@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from forkcheck.model.lines import SourceFile
-from forkcheck.report.lines import joined, report_of
+from forkcheck.report.lines import joined, pools_own, report_of
 
 SOURCE = '''\
 LIMIT = 1
@@ -66,6 +66,16 @@ def test_a_file_that_was_only_imported_or_cannot_be_parsed_is_left_out():
 def test_a_file_is_joined_across_machines_but_not_with_another_version():
     edited = file_with([3], text=f"\n{SOURCE}")
     assert joined([file_with([1], [1]), file_with([2], path="/b/pool.py"), edited]) == [file_with([1, 2], [1]), edited]
+
+
+def test_the_pool_is_the_users_code_and_the_busiest_package_or_else_the_standard_library():
+    def at(path, *ran):
+        return SourceFile("/".join(path.split("/")[-2:]), path, SOURCE, list(ran), [])
+
+    standard, own = at("/lib/python3.15/multiprocessing/pool.py", 11, 12, 19, 22), at("/home/mine.py", 6)
+    library, plumbing = at("/v/site-packages/loky/a.py", 11, 12), at("/v/site-packages/psutil/a.py", 1, 4, 5, 8, 11)
+    assert pools_own([standard, own, library, plumbing]) == [own, library]
+    assert standard in pools_own([standard, at("/home/mine.py", 1)])
 
 
 def missing_for_coverage_py(folder):

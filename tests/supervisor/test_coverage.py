@@ -94,6 +94,8 @@ def test_a_spawned_worker_is_recorded(workdir, python):
         result = run(options={"method": "spawn"})
     assert not result.breaches
     assert {"before", "after"} <= marks_in(result.reach.ran)
+    [(spawn, lines)] = [(file, lines) for file, lines in result.reach.ran.items() if file.endswith("ing/spawn.py")]
+    assert any("exitcode = _main(" in Path(spawn).read_text().splitlines()[line - 1] for line in lines)
 
 
 @pytest.mark.parametrize("python", PYTHONS[:2])

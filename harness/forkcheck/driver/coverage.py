@@ -17,6 +17,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
+from forkcheck.driver.fresh_interpreters import load_driver_at_start
 from forkcheck.driver.line_map import TEMPLATE, VARIABLE, LineMap
 from forkcheck.driver.own_files import is_own
 
@@ -85,6 +86,10 @@ class _Monitor(Recorder):
                 if unseen and not self._settle(slot, code, unseen):
                     self._monitoring.set_local_events(_TOOL, code, 0)
 
+    def in_run(self) -> None:
+        if self._lines.is_thorough:
+            load_driver_at_start()
+
     def _settle(self, slot: int, code: CodeType, unseen: set[int]) -> bool:
         """Take the lines that have run out of `unseen`, and into the cache. Returns whether any are left."""
         seen = {line for line in unseen if self._lines.has(slot, line)}
@@ -117,7 +122,7 @@ class _Tracer(Recorder):
             return trace
 
         self._trace: Any = trace
-        self.in_run()
+        self._begin()
         # A fresh worker is by now inside the pool's loop.
         frame = sys._getframe() if sys.gettrace() is trace else None
         while frame:
@@ -129,8 +134,13 @@ class _Tracer(Recorder):
             threading.settrace(None)
 
     def in_run(self) -> None:
+        if self._lines.is_thorough:
+            load_driver_at_start()
+        self._begin()
+
+    def _begin(self) -> None:
         # There is only one trace function, and the user's own coverage.py or debugger comes first.
-        if self._lines.is_traced and sys.gettrace() is None:
+        if self._lines.is_thorough and sys.gettrace() is None:
             threading.settrace(self._trace)
             sys.settrace(self._trace)
 

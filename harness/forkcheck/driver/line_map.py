@@ -19,7 +19,7 @@ SUPERVISOR, TEMPLATE = 1, 2
 
 _SLOTS, _NAME_BYTES, _MOST_LINES = 2048, 1024, 31 * 1024
 _SLOT_BYTES = _NAME_BYTES + _MOST_LINES
-_IS_TRACED, _NEEDS_TRACING = _SLOTS, _SLOTS + 1
+_IS_THOROUGH, _NEEDS_TRACING = _SLOTS, _SLOTS + 1
 SIZE = (1 + _SLOTS) * _SLOT_BYTES
 
 
@@ -42,13 +42,13 @@ class LineMap:
         self._bytes[_NEEDS_TRACING] = value
 
     @property
-    def is_traced(self) -> bool:
-        """Whether such an interpreter is to record this run."""
-        return bool(self._bytes[_IS_TRACED])
+    def is_thorough(self) -> bool:
+        """Whether this run is to be recorded even where that is slow: by such an interpreter, or as one starts."""
+        return bool(self._bytes[_IS_THOROUGH])
 
-    @is_traced.setter
-    def is_traced(self, value: bool) -> None:
-        self._bytes[_IS_TRACED] = value
+    @is_thorough.setter
+    def is_thorough(self, value: bool) -> None:
+        self._bytes[_IS_THOROUGH] = value
 
     def slot_of(self, file: str) -> int | None:
         """Every process finds the same one. None if there is no room."""

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from forkcheck.driver.fresh_interpreters import load_driver_at_start
 from forkcheck.driver.journal import Journal
 from forkcheck.driver.own_files import is_own
 from forkcheck.driver.place_hook import function_of, line_of, watch_places
@@ -19,7 +20,6 @@ INTERRUPTED, SPENT = 1, 2
 """Past the gate: that the thread is to have Ctrl-C, and that no fault is left for this place."""
 
 _SETTINGS = "FORKCHECK_PLACES"
-_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 _MOST_PASSES = 24
 """Of one place by one process, in a survey."""
 _MOST_FRAMES = 60
@@ -32,11 +32,13 @@ def watch(job: dict[str, Any]) -> None:
     places = [point["place"] for fault in job["plan"]["faults"] if (point := fault["point"]) and point["place"]]
     if places or job["surveys"]:
         os.environ[_SETTINGS] = json.dumps([job["events"], places])
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+        load_driver_at_start()
         watch_as_told()
 
 
 def watch_as_told() -> None:
+    if _SETTINGS not in os.environ:
+        return
     events, places = json.loads(os.environ[_SETTINGS])
     watcher = _Ambush(events, places) if places else _Survey(events)
     watch_places(watcher.is_watched, watcher.arrive)

@@ -2,6 +2,7 @@
 
 import tempfile
 import tokenize
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,15 +17,29 @@ from forkcheck.report.stored import COVERAGE_DATA, LINES
 
 
 def sources_of(reach: Reach) -> list[SourceFile]:
-    """The standard library counts only for a pool that is in it."""
     files = []
     for path, ran in reach.ran.items():
         # Code may have been compiled from a string, or its file removed since.
         with suppress(OSError, SyntaxError, UnicodeError), tokenize.open(path) as source:
             attacked = sorted(reach.attacked.get(path, ()))
             files.append(SourceFile(Frame.of(path, 0, "_").path, path, source.read(), sorted(ran - {0}), attacked))
+    return pools_own(files)
+
+
+def pools_own(files: list[SourceFile]) -> list[SourceFile]:
+    """The user's own, and the package in which most ran. The standard library counts only for a pool that is in it."""
     outside = [file for file in files if not Frame.of(file.path, 0, "_").is_standard]
-    return outside if any(statement.ran for file in outside for statement in statements_of(file)) else files
+    ran: Counter[str] = Counter()
+    for file in outside:
+        ran[_package(file)] += sum(statement.ran for statement in statements_of(file))
+    if not ran.total():
+        return files
+    [(busiest, _)] = ran.most_common(1)
+    return [file for file in outside if "-packages/" not in file.path or _package(file) == busiest]
+
+
+def _package(file: SourceFile) -> str:
+    return file.name.partition("/")[0]
 
 
 def joined(files: Iterable[SourceFile]) -> list[SourceFile]:

@@ -1,6 +1,7 @@
 """The statements in the functions of a source file, and which of them begin an error branch."""
 
 import ast
+import functools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,8 +27,11 @@ class Statement:
 
 def statements_of(file: SourceFile) -> list[Statement]:
     """In the order of the file. It has none if it cannot be parsed."""
-    ran, attacked = set(file.ran), set(file.attacked)
+    return _statements(file.text, frozenset(file.ran), frozenset(file.attacked))
 
+
+@functools.lru_cache(256)
+def _statements(text: str, ran: frozenset[int], attacked: frozenset[int]) -> list[Statement]:
     def found(node: ast.AST, function: str, scope: str, *, is_handling: bool) -> Iterator[Statement]:
         for child in _blocks(node):
             is_clause = isinstance(child, ast.ExceptHandler)
@@ -52,7 +56,7 @@ def statements_of(file: SourceFile) -> list[Statement]:
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(found(ast.parse(file.text), "", "", is_handling=False))
+            return list(found(ast.parse(text), "", "", is_handling=False))
     except SyntaxError, ValueError, RecursionError, MemoryError:
         return []
 
@@ -63,10 +67,10 @@ def _blocks(node: ast.AST) -> list[ast.AST]:
 
 
 def _own_lines(node: ast.stmt | ast.ExceptHandler) -> range:
-    block = _blocks(node)[:1]
-    first = block[0].pattern if block and isinstance(block[0], ast.match_case) else next(iter(block), None)
-    end = getattr(first, "lineno", (node.end_lineno or node.lineno) + 1)
-    return range(node.lineno, max(end, node.lineno + 1))
+    block = _blocks(node)
+    parts = [child for child in ast.iter_child_nodes(node) if child not in block] if block else [node]
+    ends = (getattr(each, "end_lineno", 0) for part in parts for each in (ast.walk(part) if block else [part]))
+    return range(node.lineno, max([node.lineno, *ends]) + 1)
 
 
 def _has_code(node: ast.AST) -> bool:

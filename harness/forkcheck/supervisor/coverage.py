@@ -18,7 +18,7 @@ class Coverage:
         os.ftruncate(self._file.descriptor, SIZE)
         self.path = self._file.path
         self._map = LineMap(self.path)
-        self._map.is_traced = True
+        self._map.is_thorough = True
         self._told: Lines = {}
         # Another interpreter gets some packages through links that go with the supervisor.
         self._real = functools.cache(os.path.realpath)
@@ -28,10 +28,10 @@ class Coverage:
         self._map.news(SUPERVISOR)
 
     def begin(self, *, may_slow: bool) -> None:
-        self._map.is_traced = may_slow
+        self._map.is_thorough = may_slow
 
     def add_to(self, result: Result, history: History) -> None:
-        is_traced = self._map.needs_tracing and self._map.is_traced
+        is_traced = self._map.needs_tracing and self._map.is_thorough
         reach = result.reach = Reach(is_partial=self._map.needs_tracing and not is_traced)
         for slot in self._map.news(SUPERVISOR):
             file, lines = self._real(self._map.file_of(slot)), self._map.lines_of(slot)

@@ -1,4 +1,4 @@
-"""On the PYTHONPATH of a run with faults at places, so that spawned workers and fork servers have them too."""
+"""On the PYTHONPATH of some runs, so that spawned workers and fork servers have faults at places and record lines."""
 
 import contextlib
 import importlib
