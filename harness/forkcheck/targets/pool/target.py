@@ -5,6 +5,7 @@ import select
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -50,8 +51,10 @@ class Pool(Target):
         self._output = Output()
         environment = os.environ | {"TMPDIR": spec.scratch}
         if spec.covers:
-            self.coverage = Coverage()
-            environment[line_map.VARIABLE] = self.coverage.path
+            # A limit on the size of files or of memory may leave no room for the map, and verdicts do not need it.
+            with suppress(OSError):
+                self.coverage = Coverage()
+                environment[line_map.VARIABLE] = self.coverage.path
         answers, writing_end = os.pipe()
         try:
             self._child = subprocess.Popen(
