@@ -11,10 +11,11 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from forkcheck.model import codec, features
-from forkcheck.model.contract import Contract, Subject
+from forkcheck.model.contract import Contract, Subject, Traits
 from forkcheck.model.errors import UsageError, suggest
 from forkcheck.model.faults import AIMED
 from forkcheck.model.paths import PROJECT_FILE, nearby, portable, project_root
+from forkcheck.model.plan import CRASHES
 from forkcheck.model.program import Program
 from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in
@@ -25,6 +26,7 @@ _PROFILES: dict[str, dict[str, Any]] = {"quick": {"runs": 200, "seed": 0}, "nigh
 _DEFAULT_SECONDS = 25
 _LEAST_SHARE_RUNS, _LEAST_SHARE_SECONDS = 12, 8
 _MOST_DEFAULT_JOBS = 8
+_MOST_SERVICE_WORKERS = 8
 _MOST_GROWTH, _MOST_GROWN_JOBS = 12, 48
 
 
@@ -50,6 +52,7 @@ class Campaign:
         overrides = {key: value for choice in choices for key, value in choice.contract.items()}
         contract = codec.convert(subject.contract | overrides, Contract, "contract")
         values = {name: value if isinstance(value, list) and value else [value] for name, value in options.items()}
+        scenario = _fitted(scenario, subject.traits) if subject.traits else scenario
         low, high = (max(end, subject.fewest_workers) for end in (scenario.workers.low, scenario.workers.high))
         return cls(replace(scenario, workers=Span(low, high)), subject, contract, values, overrides)
 
@@ -79,6 +82,19 @@ class Campaign:
     def allows(self, options: dict[str, Any]) -> bool:
         chosen = {features.option(*item) for item in options.items()}
         return not any(chosen.issuperset(conflict) for conflict in self.subject.conflicts)
+
+
+def _fitted(scenario: Scenario, traits: Traits) -> Scenario:
+    """A worker that runs no Python can only pass a task on. One that does may well catch whatever a task raises."""
+    workers = Span(scenario.workers.low, max(scenario.workers.low, min(scenario.workers.high, _MOST_SERVICE_WORKERS)))
+    kinds = tuple(kind for kind in scenario.load.kinds if traits.runs_python or kind in ("return", "sleep", "raise"))
+    unfit = {"sys-exit", "base-exception"} if traits.runs_python else set(CRASHES)
+    unfit |= set() if traits.has_idle_workers else {"kill-idle"}
+    faults = replace(scenario.faults, kinds=tuple(kind for kind in scenario.faults.kinds if kind not in unfit))
+    # Servers give SIGWINCH a meaning of their own.
+    if harmless := tuple(name for name in faults.storm_signals if name != "SIGWINCH"):
+        faults = replace(faults, storm_signals=harmless)
+    return replace(scenario, workers=workers, load=replace(scenario.load, kinds=kinds or ("return",)), faults=faults)
 
 
 @dataclass(frozen=True)
@@ -115,7 +131,7 @@ class Config:
         choices = [PoolChoice(contract=contract or {}), *([self.project] if is_ours else []), scenario, self.given]
         return Campaign.of(scenario, subject, choices)
 
-    def limits(self, *, ends_by_itself: bool, share: float = 1) -> Limits:
+    def limits(self, *, ends_by_itself: bool, share: float = 1, usual_seconds: float = _DEFAULT_SECONDS) -> Limits:
         """A search that ends by itself takes the project's bound only from a profile that was asked for.
 
         One among several, as a test is, has a `share` of the project's bound.
@@ -125,7 +141,7 @@ class Config:
         if not (seconds or runs) and (self.given.profile or not ends_by_itself):
             seconds = project.time and max(share * project.time, min(project.time, _LEAST_SHARE_SECONDS))
             runs = project.runs and max(round(share * project.runs), min(project.runs, _LEAST_SHARE_RUNS))
-        deadline = self.began + (seconds or (math.inf if runs or ends_by_itself else _DEFAULT_SECONDS))
+        deadline = self.began + (seconds or (math.inf if runs or ends_by_itself else usual_seconds))
         neighbours, most = runners[-1].neighbours, runs or math.inf
         jobs = self.settings.jobs or min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS * neighbours)
         jobs = int(min(max(jobs // neighbours, 1), most))

@@ -13,7 +13,7 @@ from forkcheck.faults.interface import FaultPoint
 from forkcheck.model.contract import Contract, Subject, Use
 from forkcheck.model.dice import Dice
 from forkcheck.model.faults import AIMED, Actor, Anchor, Family, Fault, FaultKind, Place, Point
-from forkcheck.model.plan import Flow, Step, Task, TaskKind
+from forkcheck.model.plan import Flow, Operate, Step, Task, TaskKind
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.search.plans import plans
 
@@ -54,7 +54,7 @@ def test_each_fault_has_words_and_is_kept_by_the_largest_choices():
         assert effect.simplified(LARGEST) == fault.action
 
 
-@pytest.mark.parametrize("call", [call for call in get_args(Step) if call is not Flow])
+@pytest.mark.parametrize("call", [call for call in get_args(Step) if call not in (Flow, Operate)])
 def test_each_call_is_drawn_described_simplified_and_made(call):
     places = [(plan, at) for plan in drawn() for at, step in enumerate(plan.steps) if type(step) is call]
     assert places

@@ -78,6 +78,10 @@ class Adapter:
         """Ask for a new set of workers."""
         raise NotImplementedError
 
+    def operate(self, operation: str) -> None:
+        """Only for a service."""
+        raise NotImplementedError
+
     def wait(self, handles: list[Any]) -> None:
         concurrent.futures.wait(handles)
 

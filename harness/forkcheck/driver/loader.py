@@ -24,6 +24,10 @@ class LoadError(Exception):
 
 @functools.cache
 def load_adapter(pool: str) -> type[Adapter]:
+    if pool.endswith(".service"):
+        from forkcheck.driver.service.adapter import adapter_for_service
+
+        return adapter_for_service(pool, _import)
     found = _import(f"forkcheck.driver.adapters.{pool}", package=pool).ADAPTER if pool in BUILT_IN else find(pool)
     if isinstance(found, type) and issubclass(found, Adapter):
         return found

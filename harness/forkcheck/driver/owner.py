@@ -210,6 +210,9 @@ class Owner:
             self._adapter.reload()
             time.sleep(0.001)
 
+    def _operate(self, step: Step) -> None:
+        self._adapter.operate(step["what"])
+
     def _pause(self, step: Step) -> None:
         time.sleep(step["duration_ms"] / 1000)
 

@@ -3,22 +3,23 @@
 from collections import Counter
 from typing import get_args
 
+from forkcheck.invariants.answers import answers_of
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.account import MOST_IDS, Account, Column, commonest
 from forkcheck.model.crowds import peak
-from forkcheck.model.history import Outcome
+from forkcheck.model.history import Asked, Outcome
 
 _COLUMNS: dict[int, Column] = {Outcome.RAISED: "failed", Outcome.DROPPED: "lost", Outcome.ABANDONED: "queued"}
 _LONGEST_COMMAND = 80
 
 
 def account_of(facts: Facts) -> Account | None:
-    if not facts.ending:
+    if not facts.ending and not facts.history.first(Asked):
         return None
     history, workers = facts.history, facts.tree.with_role("worker")
     starts, asked = Counter(history.started.task.items), Counter(history.produced.task.items)
     columns: dict[Column, list[int]] = {column: [] for column in (get_args(Column) if history.names else ())}
-    for task, outcome, _ in history.outcomes:
+    for task, outcome, _ in history.outcomes if history.names else ():
         is_repeated = outcome <= Outcome.RAISED and starts[task] > max(asked[task], 1)
         columns["repeated" if is_repeated else _COLUMNS.get(outcome, "done")].append(task)
     return Account(
@@ -27,5 +28,6 @@ def account_of(facts: Facts) -> Account | None:
         {column: [history.names[task] for task in sorted(tasks)[:MOST_IDS]] for column, tasks in columns.items()},
         commonest(Counter(node.title[:_LONGEST_COMMAND] for node in workers)),
         peak(workers),
-        {facts.ending.text: 1},
+        {facts.ending.text: 1} if facts.ending else {},
+        answers_of(facts),
     )

@@ -15,7 +15,7 @@ from forkcheck.model.verdict import Breach
 
 
 def dropped(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
-    each = facts.contract.tasks_per_death
+    each = facts.contract.loses_per_death
     if each and (facts.failed_calls or facts.helper_struck <= facts.history.end):
         return
     room = {process: each * blows for process, blows in facts.blows.items()}
@@ -34,10 +34,11 @@ def dropped(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     if len(unplaced) > sum(room.values()):
         lost += unplaced
     if lost:
+        total = len(facts.history.names or facts.sent)
         why = f", {cut_off} of them cut off by the program's end" if cut_off else ""
         yield Breach(
             "lost",
-            f"The program loses {len(lost):,} of its {counted(len(facts.history.names), 'task')}{why}.",
+            f"The {'program' if facts.ending else 'service'} loses {len(lost):,} of its {counted(total, 'task')}{why}.",
             facts.ending.at if facts.ending else facts.history.end,
             (f"lost: {listing([facts.task_name(task) for task in sorted(lost)], MOST_IDS)}",),
         )

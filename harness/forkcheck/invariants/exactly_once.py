@@ -12,9 +12,10 @@ from itertools import pairwise
 from forkcheck.invariants.dropped import dropped
 from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.invariants.no_hang import asks_for_results, unanswered
+from forkcheck.invariants.operations import costs_of_operations, spell_of, spells_during
 from forkcheck.invariants.stories import Start, Story, irregular_stories
 from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned, Verified
-from forkcheck.model.plan import POISONS, Collect
+from forkcheck.model.plan import Collect
 from forkcheck.model.verdict import Breach, Verdict
 
 _FAILURES = (Outcome.ERROR, Outcome.BROKEN, Outcome.CANCELLED)
@@ -30,17 +31,36 @@ def check(facts: Facts) -> Verdict:
 
 
 def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
-    yield from dropped(facts, stories)
+    unexcused = [each for each in stories if not (each.outcomes and _is_written_off(facts, each))]
+    yield from costs_of_operations(facts, unexcused)
+    unoperated = [story for story in unexcused if not spell_of(facts, story)]
+    yield from dropped(facts, unoperated)
     for story in stories:
         yield from _restarts(facts, story)
         yield from _false_outcomes(facts, story)
     # A sample knows neither when a worker died, nor always which task it had.
     if not facts.history.sampled or facts.harmed == math.inf:
-        yield from _costs(facts, stories)
+        yield from _costs(facts, [story for story in stories if not _is_down_to_operation(facts, story)])
     yield from _lost(facts)
     if (verified := facts.history.first(Verified)) and verified.failure:
         summary, *said = verified.failure.splitlines()
         yield Breach("wrong output", f"The output is wrong: {summary}.", verified.at, tuple(said[-8:]))
+
+
+def _is_written_off(facts: Facts, story: Story) -> bool:
+    """A watched program's tasks are not ours to excuse."""
+    return not facts.plan.open_ended and _is_excused(facts, story, *story.outcomes[0])
+
+
+def _is_down_to_operation(facts: Facts, story: Story) -> bool:
+    return bool(spell_of(facts, story) or (story.starts[1:] and _may_repeat(facts, story, story.starts[-1].at)))
+
+
+def _may_repeat(facts: Facts, story: Story, at: int) -> bool:
+    """A queue cannot know that a task has run if its acknowledgement is lost."""
+    if facts.contract.delivery == "at-least-once":
+        return facts.harmed < at
+    return bool(facts.contract.retries and spells_during(facts, story, at))
 
 
 def _restarts(facts: Facts, story: Story) -> Iterator[Breach]:
@@ -48,10 +68,11 @@ def _restarts(facts: Facts, story: Story) -> Iterator[Breach]:
     task, starts = facts.task_name(story.task), sorted(story.starts, key=lambda start: start.at)
     details = tuple(f"starts at {moment(start.at)} in {facts.name(start.process)}" for start in starts[:8])
     needless = [later for earlier, later in pairwise(starts) if not _was_cut_short(facts, story, earlier, later.at)]
+    needless = [start for start in needless if not _may_repeat(facts, story, start.at)]
     if len(needless) >= (asked := max(story.asked, 1)):
         yield Breach("runs twice", f"Task {task} starts again, though no death cut it short.", needless[-1].at, details)
     retries = facts.contract.retries_under(facts.plan.options)
-    if len(starts) > asked + retries:
+    if len(starts) > asked + retries and facts.contract.delivery == "once":
         text = f"Task {task} starts {len(starts)} times, and the contract allows {retries} retries."
         yield Breach("too many retries", text, starts[-1].at, details, permit=f"retries = {len(starts) - asked}")
 
@@ -104,7 +125,7 @@ def _is_excused(facts: Facts, story: Story, outcome: Outcome, at: int) -> bool:
     if outcome == Outcome.CANCELLED:
         is_unanswered = story.requests[-1:] == [Request.ASKED]
         return Request.GRANTED in story.requests or is_unanswered or at >= facts.shutdown_cancelled
-    if story.kind in POISONS or (batch and batch.timeout_ms is not None):
+    if story.is_meant_to_fail:
         return True
     # A map may raise the error of any of its tasks in place of the next result.
     return bool(batch and batch.via != "submit" and at >= facts.harmed)

@@ -4,13 +4,36 @@ import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from forkcheck.model.faults import Fail
-from forkcheck.model.history import NOBODY, OWNER, Called, Crashed, Ended, Fired, History, Outcome, Refused, Stall
+from forkcheck.model.history import (
+    NOBODY,
+    OWNER,
+    Called,
+    Crashed,
+    Ended,
+    Fired,
+    History,
+    Operated,
+    Outcome,
+    Refused,
+    Restored,
+    Stall,
+)
+from forkcheck.model.operations import EXIT
 from forkcheck.model.plan import POISONS, Exit, Shutdown, Step
 from forkcheck.model.tree import Tree
 
 _CERTAIN_DEATHS = {"SIGKILL", "SIGSEGV", "SIGABRT", "sigkill", "sigsegv", "abort", "os-exit"}
+
+
+class Spell(NamedTuple):
+    """The time for which an operation on a service lasted."""
+
+    operation: str
+    start: int
+    end: float = math.inf
 
 
 class Facts:
@@ -37,11 +60,17 @@ class Facts:
         poisoned = any(batch.kinds & POISONS for batch in self.plan.batches)
         self.harmed = 0 if poisoned or self.plan.initializer in ("raises", "dies") else exiting
         """When the plan first did something that may cost a task or break the pool. So may the interpreter's exit."""
+        self.spells: list[Spell] = []
         for event in history.events:
             if isinstance(event, Fired):
                 self._add_fault(event)
             elif isinstance(event, Crashed):
                 self._add_blow(event.process, event.at, [event.kind])
+            elif isinstance(event, Operated):
+                self.spells.append(Spell(event.what, event.at))
+                self.harmed = self.harmed if event.what == EXIT else min(self.harmed, event.at)
+            elif isinstance(event, Restored):
+                self.spells[-1] = self.spells[-1]._replace(end=event.at)
         declared = Outcome.BROKEN in history.outcomes.value.items or any(each.broken for each in history.all(Refused))
         lenient = self.contract.worker_death == "either" or self.helper_struck < math.inf
         self.may_break = self.contract.worker_death == "breaks-pool" or (declared and lenient)
@@ -75,6 +104,10 @@ class Facts:
     def finishers(self) -> set[tuple[int, int]]:
         """Each task with the processes that ran it to its end."""
         return {(task, process) for task, process, _ in self.history.done}
+
+    @cached_property
+    def sent(self) -> dict[int, int]:
+        return {task: at for task, _, at in self.history.produced}
 
     def task_name(self, task: int) -> str:
         return self.history.names[task] if self.history.names else str(task)

@@ -7,6 +7,7 @@ from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.model.crowds import changes
 from forkcheck.model.history import Called, Cut
 from forkcheck.model.node import Node
+from forkcheck.model.operations import OVERLAPPING
 from forkcheck.model.verdict import Breach, Verdict
 
 
@@ -25,6 +26,7 @@ def check(facts: Facts) -> Verdict:
         alive.add(node.number)
         called = bisect_right(calls, at, key=lambda call: call.at)
         size = rooms[calls[called - 1].step if called else 0]
+        size *= 1 + any(spell.operation in OVERLAPPING and spell.start <= at <= spell.end for spell in facts.spells)
         if (excess := len(alive) - facts.contract.most_alive(size)) > worst:
             worst, crowd = excess, (at, size)
     breach = _too_many(facts, workers, *crowd) if crowd else None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.faults import Hold, Stillbirth, Storm
-from forkcheck.model.history import Called, Ceased, Crashed, Fired, Parted
+from forkcheck.model.history import Called, Ceased, Crashed, Fired, Operated, Parted
 from forkcheck.model.verdict import Breach
 
 
@@ -32,7 +32,7 @@ def last_attempts(facts: Facts) -> Iterator[Attempt]:
                 faulted = disturbed = True
                 if isinstance(facts.plan.faults[event.fault].action, Storm | Hold | Stillbirth):
                     lasting.add(event.fault)
-            case Crashed():
+            case Crashed() | Operated():
                 faulted = True
             case Ceased():
                 lasting.discard(event.fault)

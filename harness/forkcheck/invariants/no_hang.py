@@ -6,6 +6,7 @@ from forkcheck.invariants.evidence import thread_lines
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import place_of
 from forkcheck.model.history import OWNER, Called, Ended, Returned, Stall
+from forkcheck.model.operations import EXIT, WORDS
 from forkcheck.model.plan import Collect, Exit, Flow, Meet, Open, SecondPool, Settle, Shutdown, Step, Submit
 from forkcheck.model.verdict import Breach, Verdict
 
@@ -22,6 +23,10 @@ def check(facts: Facts) -> Verdict:
     breach = None
     if facts.stall:
         breach = _hang(facts, facts.stall, facts.plan.steps[calls[-1].step] if calls else Open())
+    elif ended := next(
+        (spell for spell in facts.spells if spell.operation == EXIT and spell.start < facts.harmed), None
+    ):
+        breach = Breach("owner dies", "The master ends, though nothing has harmed the service.", ended.start)
     elif raised:
         call = _call_name(facts, facts.plan.steps[raised.step])
         breach = Breach("call raises", f"With no fault before it, {call} raises {raised.error}.", raised.at)
@@ -75,6 +80,10 @@ def _call_name(facts: Facts, step: Step) -> str:
 
 def _hang(facts: Facts, stall: Stall, step: Step) -> Breach:
     call = _call_name(facts, step)
+    if facts.spells and (spell := facts.spells[-1]).end == math.inf and spell.operation != EXIT:
+        text = f"{WORDS[spell.operation].capitalize()} does not end: nothing has happened for {stall.seconds:.1f} s."
+        lines, site = thread_lines(facts, stall.stacks), f"waiting for {WORDS[spell.operation]}"
+        return Breach("hang", text, stall.at, lines, site, by_waiting=not stall.proven)
     if stall.proven:
         text = f"{call} never returns: every thread waits with no timeout."
     else:

@@ -1,8 +1,12 @@
 """After the faults the pool runs N tasks at once again, or refuses promptly if a death may break it."""
 
-from forkcheck.invariants.facts import Facts
+import math
+from itertools import pairwise
+
+from forkcheck.invariants.facts import Facts, Spell
 from forkcheck.invariants.meetings import last_attempts, too_few
-from forkcheck.model.history import Ended, Parted, Recovery, Refused, Remark, Unready
+from forkcheck.model.history import Crashed, Ended, Fired, Parted, Recovery, Refused, Remark, Unready
+from forkcheck.model.operations import EXIT, WORDS
 from forkcheck.model.verdict import Breach, Verdict
 
 
@@ -17,6 +21,10 @@ def check(facts: Facts) -> Verdict:
     if unprovoked:
         text = f"Though nothing has harmed it, the pool refuses task {unprovoked.task}: {unprovoked.error}."
         breach = Breach("refuses unharmed", text, unprovoked.at)
+    if recovery := facts.history.first(Recovery):
+        text = f"The service is left with {recovery.has} of its {recovery.had} workers."
+        breach = breach or Breach("too few at once", text, recovery.at, by_waiting=True)
+    breach = _master_exit(facts) or breach
     met = sum(parted.how == "met" for parted in meetings)
     return Verdict.of(breach, {"meetings after faults": met, "prompt refusals": 0 if breach else len(meetings) - met})
 
@@ -32,6 +40,23 @@ def _breach(facts: Facts, parted: Parted) -> Breach | None:
         return None
     text = f"After the faults, the pool fails or refuses new tasks: {answers[0] if answers else 'they are cancelled'}."
     return Breach("stays broken", text, parted.at, permit='worker_death = "breaks-pool"' if facts.blows else "")
+
+
+def _master_exit(facts: Facts) -> Breach | None:
+    """Its manager starts it again, but only its contract can say that it is meant to need one."""
+    if facts.contract.master_exits or facts.plan.dooms_newborns or facts.helper_struck < math.inf:
+        return None
+    blows = [event.at for event in facts.history.events if isinstance(event, Fired | Crashed)]
+    for (earlier, since, _), (operation, start, _) in pairwise([Spell("", 0), *facts.spells]):
+        if operation == EXIT and start >= facts.harmed:
+            cause = "a fault" if not earlier or any(since < at <= start for at in blows) else WORDS[earlier]
+            ended = (node for node in facts.tree.with_role("helper") if node.died and node.died <= start)
+            master = max(ended, key=lambda node: node.died or 0)
+            text = f"After {cause}, the master {master.fate}, and had to be started again."
+            return Breach(
+                "stays broken", text, start, site=f"the master exits after {cause}", permit="master_exits = true"
+            )
+    return None
 
 
 def _check_ending(facts: Facts, ending: Ended) -> Verdict:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from forkcheck.model.history import History, Outcome, Remark, Request, Table
-from forkcheck.model.plan import Submit
+from forkcheck.model.plan import POISONS, Submit
 
 
 class Start(NamedTuple):
@@ -27,6 +27,10 @@ class Story:
     """How often it was given to the pool."""
     finished: bool = False
     remark: str = ""
+
+    @property
+    def is_meant_to_fail(self) -> bool:
+        return self.kind in POISONS or bool(self.batch and self.batch.timeout_ms is not None)
 
 
 def irregular_stories(history: History) -> list[Story]:

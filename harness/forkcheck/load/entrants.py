@@ -8,6 +8,7 @@ from forkcheck.load.grid import variants_for, worker_counts
 from forkcheck.model.errors import UsageError
 from forkcheck.model.experiment import Experiment
 from forkcheck.model.scenario import Scenario
+from forkcheck.model.service import built_in_services
 from forkcheck.search.probe import probe, target_of
 from forkcheck.session import Session
 from forkcheck.supervisor.client import Supervisor
@@ -34,7 +35,7 @@ def enter(
         try:
             supervisor.subject.pool = pool
         except UsageError as error:
-            if insist or pool not in BUILT_IN or _NOT_INSTALLED not in str(error):
+            if insist or pool not in {*BUILT_IN, *built_in_services()} or _NOT_INSTALLED not in str(error):
                 raise
             missing.append(pool)
             continue

@@ -1,9 +1,10 @@
-"""What became of a watched program: its tasks, its workers and its end. docs/reports.md explains the keys."""
+"""What became of a watched program or a service: its tasks, workers and end. See docs/reports.md."""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import Literal
 
+from forkcheck.model.answers import Answer, joint_answers
 from forkcheck.model.codec import Data
 
 Column = Literal["done", "failed", "repeated", "lost", "queued"]
@@ -22,6 +23,7 @@ class Account(Data):
     """How many processes of each command line were counted."""
     most_at_once: int = 0
     endings: dict[str, int] = {}
+    answers: list[Answer] = []
 
 
 def commonest(commands: Counter[str]) -> dict[str, int]:
@@ -40,4 +42,5 @@ def joint_account(accounts: Iterable[Account | None]) -> Account | None:
         commonest(sum((Counter(part.workers) for part in parts), Counter())),
         max(part.most_at_once for part in parts),
         dict(sum((Counter(part.endings) for part in parts), Counter())),
+        joint_answers(answer for part in parts for answer in part.answers),
     )

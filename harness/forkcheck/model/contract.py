@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from forkcheck.model.codec import Data, Value
 from forkcheck.model.errors import UsageError
+from forkcheck.model.operations import Operation
 from forkcheck.model.units import Seconds
 
 Count = Annotated[int, Meta(ge=0)]
@@ -33,6 +34,9 @@ class Contract(Value, frozen=True):
     overlap: Count | Literal["workers"] = 0
     worker_death: Literal["fails-task", "breaks-pool", "either"] = "either"
     tasks_per_death: Count = 1
+    delivery: Literal["once", "at-least-once"] = "once"
+    may_lose: tuple[Operation, ...] = ()
+    master_exits: bool = False
     survives_helper_death: bool = False
     ends_task_children: bool = False
     retries: Count | str = 0
@@ -55,8 +59,22 @@ class Contract(Value, frozen=True):
             raise UsageError(f"option {self.retries}={retries} is no number of retries: give the contract one")
         return retries
 
+    @property
+    def loses_per_death(self) -> int:
+        """How many tasks may go without any outcome."""
+        return self.tasks_per_death if self.delivery == "once" else 0
+
     def most_alive(self, workers: int) -> int:
         return workers + (workers if self.overlap == "workers" else self.overlap)
+
+
+class Traits(Value, frozen=True):
+    """What a search must know of a service. `rounds` is how many events one run has."""
+
+    operations: tuple[Operation, ...]
+    runs_python: bool
+    has_idle_workers: bool
+    rounds: int
 
 
 class Subject(Data):
@@ -73,6 +91,7 @@ class Subject(Data):
     sampled: bool = False
     is_factory: bool = False
     """Whether it is a callable that makes a pool, and no adapter."""
+    traits: Traits | None = None
 
     @property
     def title(self) -> str:

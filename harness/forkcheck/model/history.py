@@ -212,11 +212,15 @@ class Waiting(Record):
 
 
 class Census(Record):
-    """What the owner holds once a pool is dropped and collected. It has `stacks` in a run that records lines."""
+    """What the owner holds once a pool is dropped and collected. It has `stacks` in a run that records lines.
+
+    That of another `process` is of a service's master, after a reload.
+    """
 
     counts: dict[str, int]
     stacks: list[Stack] = []
     descriptors: dict[str, int] = {}
+    process: int = OWNER
     """How many there are of each kind."""
 
 
@@ -253,6 +257,31 @@ class Recovery(Record):
 
 class Unready(Record):
     """The readiness check no longer passes after a kill."""
+
+
+class Asked(Record):
+    """The owner waits at a gate until the supervisor has done something to its service."""
+
+    what: str
+    number: int
+    gate: int
+
+
+class Operated(Record):
+    """An operation on a service begins."""
+
+    what: str
+
+
+class Restored(Record):
+    """The operation is over, and the owner has not yet sent a task in that knowledge."""
+
+
+class Delayed(Record):
+    """The broker keeps a task that no worker will run until `wait` is over."""
+
+    task: int
+    wait: str
 
 
 class Verified(Record):
@@ -305,6 +334,7 @@ Event = (
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
     | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall | Passed
     | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
+    | Asked | Operated | Restored | Delayed
 )  # fmt: skip
 
 

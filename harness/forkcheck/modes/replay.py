@@ -15,6 +15,7 @@ from forkcheck.config import Campaign, Config, Limits, project_settings
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
+from forkcheck.model.operations import Operation
 from forkcheck.model.paths import portable, project_root
 from forkcheck.model.program import COMMAND
 from forkcheck.model.scenario import Scenario
@@ -119,6 +120,7 @@ def _start(session: Session, config: Config, path: Path, saved: Replay) -> Campa
     scenario = Scenario(name=path.stem, contract=saved.contract if portable(pool) == portable(saved.pool) else {})
     if not plan.program:
         probe(session.supervisors[0], config.campaign(scenario, subject).contract, plan.workers, plan.options)
-    if lacking := features.of(plan).intersection(get_args(Use)).difference(subject.offers):
+    offers = [*subject.offers, *(subject.traits.operations if subject.traits else ())]
+    if lacking := features.of(plan).intersection([*get_args(Use), *get_args(Operation)]).difference(offers):
         raise UsageError(f"the plan uses {', '.join(sorted(lacking))}, which pool {pool} does not offer")
     return config.campaign(scenario, subject)

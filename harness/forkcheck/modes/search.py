@@ -1,7 +1,7 @@
 """`run` and `sweep`: the plans of scenarios, on a pool."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, get_args
 
 from forkcheck.config import Campaign, Config, Limits
@@ -9,29 +9,41 @@ from forkcheck.model import features
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
+from forkcheck.model.paths import import_folders
 from forkcheck.model.plan import Crash, Poison, Work
 from forkcheck.model.program import COMMAND
 from forkcheck.model.scenario import Scenario, built_in, load_scenario
+from forkcheck.model.service import is_service, read_service, service_file
 from forkcheck.model.summary import Summary
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.search.probe import probe, target_of
 from forkcheck.search.requirements import required
-from forkcheck.search.sources import sources_of
+from forkcheck.search.service_plans import EVENTS, required_events, service_plans
+from forkcheck.search.sources import Drawn, Source, sources_of
 from forkcheck.session import Session
 from forkcheck.supervisor.client import Supervisor
 
 _BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
+_SERVICE_SECONDS = 50
 
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
     """A search that is one `among` several scenarios takes only its share of the project's bound."""
     names = ["aimed"] if sweep else list(dict.fromkeys(config.settings.scenarios or built_in()))
-    scenarios = [load_scenario(name) for name in names]
+    scenarios = [_scenario(name) for name in names]
     pool = config.given.pool or _pool_of(scenarios) or config.project.pool or "forkpool"
     if pool == COMMAND:
         raise UsageError("a command is checked by `forkcheck watch`")
-    share = _weight(scenarios) / _weight([load_scenario(name) for name in among] or scenarios)
-    limits = config.limits(ends_by_itself=sweep, share=share)
+    usual = {}
+    if is_service(pool):
+        usual["usual_seconds"] = _SERVICE_SECONDS
+        if not (sweep or config.settings.scenarios):
+            names = [EVENTS.name, *read_service(service_file(pool, import_folders())).scenarios]
+            scenarios = [_scenario(name) for name in names]
+    elif EVENTS in scenarios:
+        raise UsageError(f"scenario {EVENTS.name} is for a service, and pool {pool} is none")
+    share = _weight(scenarios) / _weight([_scenario(name) for name in among] or scenarios)
+    limits = config.limits(ends_by_itself=sweep, share=share, **usual)
     # A scenario that the user picked or wrote is run at its full size, unless it would take the time of others.
     if limits.runs and (among or not config.settings.scenarios) and built_in().keys() >= set(names):
         limits = dataclasses.replace(limits, backlog_seconds=_BACKLOG_SECONDS)
@@ -44,10 +56,26 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         _probe_all(session.supervisors[0], [config.campaign(scenario, subject) for scenario in scenarios], limits)
         campaigns = [config.campaign(scenario, subject) for scenario in scenarios]
         session.open(subject, config.seed)
-        sources = [source for each in campaigns for source in sources_of(each, config.seed, endless=not sweep)]
-        session.search(sources, limits, required)
+        sources = [source for each in campaigns for source in _sources(each, config.seed, endless=not sweep)]
+        session.search(sources, limits, _required)
         session.summary.not_exercised = _not_exercised(session.summary, campaigns)
         return session.finish(set().union(*(scenario.must_exercise for scenario in scenarios)))
+
+
+def _scenario(name: str) -> Scenario:
+    return EVENTS if name == EVENTS.name else load_scenario(name)
+
+
+def _sources(campaign: Campaign, seed: int, *, endless: bool) -> Iterable[Source]:
+    if campaign.scenario.name == EVENTS.name and campaign.subject.traits:
+        return [Drawn(campaign, service_plans(campaign, seed))]
+    return sources_of(campaign, seed, endless=endless)
+
+
+def _required(campaign: Campaign, exercised: Collection[str]) -> list[str]:
+    if campaign.scenario.name == EVENTS.name and campaign.subject.traits:
+        return required_events(campaign.subject.traits)
+    return required(campaign, exercised)
 
 
 def _weight(scenarios: list[Scenario]) -> int:
@@ -77,5 +105,8 @@ def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
     offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
     options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
     names = (name for kind in (FaultKind, Crash, Use, Work, Poison) for name in get_args(kind))
+    if traits := campaigns[0].subject.traits:
+        # Most of what a pool may offer has no meaning for a service.
+        names = (name for name in (*required_events(traits), *campaigns[0].subject.offers))
     known = dict.fromkeys([*names, *options])
     return [name for name in known if name not in summary.exercised]

@@ -9,6 +9,7 @@ from forkcheck.invariants.facts import listing
 from forkcheck.model.account import Account
 from forkcheck.model.summary import Finding, Summary, Tally
 from forkcheck.model.units import counted
+from forkcheck.report.answers import answer_notes, answer_rows
 from forkcheck.report.pools import named
 
 _WIDTH = 110
@@ -22,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def render(summary: Summary, folder: Path) -> str:
-    parts = [*_findings(summary, folder), _invariants(summary), _coverage(summary), _notes(summary)]
+    parts = [*_findings(summary, folder), _answers(summary), _invariants(summary), _coverage(summary), _notes(summary)]
     return printable("\n\n".join(filter(None, [*parts, f"{render_verdict(summary)}\nreport: {folder}"])))
 
 
@@ -68,7 +69,11 @@ def render_finding(summary: Summary, finding: Finding, folder: Path | None = Non
 def commands(finding: Finding, folder: Path | None) -> list[str]:
     """With no `folder`, they are for a file of the report, which may be read wherever the report was copied to."""
     path = shlex.quote(str(folder / finding.replay) if folder else finding.replay)
-    further = ["export"] * (finding.scenario != "watch") if finding.shrunk and finding.replays.tried else ["shrink"]
+    further = (
+        ["export"] * (finding.scenario not in ("watch", "events"))
+        if finding.shrunk and finding.replays.tried
+        else ["shrink"]
+    )
     verbs = ["replay", *further]
     return [f"forkcheck {verb} {path}" + ("" if folder else "   # in the report's folder") for verb in verbs]
 
@@ -92,6 +97,10 @@ def _invariants(summary: Summary) -> str:
         for name, tally in summary.invariants.items()
     ]
     return table([("invariant", "verdict", "passed", "failed", "exercised"), *rows])
+
+
+def _answers(summary: Summary) -> str:
+    return "\n".join([table(answer_rows(summary)), *answer_notes(summary)])
 
 
 def _coverage(summary: Summary) -> str:

@@ -16,6 +16,7 @@ from forkcheck.model.errors import HarnessError, UsageError, suggest
 from forkcheck.model.history import OWNER, History, Offered, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
+from forkcheck.model.service import built_in_services, is_service, service_file
 from forkcheck.model.units import Seconds
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order, TargetSpec
@@ -28,17 +29,21 @@ def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> T
     """A pool's module is looked for in the current folder, in `folders`, and where its interpreter looks."""
     if pool == COMMAND:
         return TargetSpec(COMMAND)
+    if is_service(pool):
+        return _in_interpreter(pool if pool in built_in_services() else str(service_file(pool, folders)), python, [])
     if ":" not in pool and pool not in BUILT_IN:
-        raise UsageError(
-            f"no pool is named {pool!r}; {suggest(pool, BUILT_IN)}\nYour own is module:name or file.py:name"
-        )
+        known = suggest(pool, [*BUILT_IN, *built_in_services()])
+        raise UsageError(f"no pool is named {pool!r}; {known}\nYour own is module:name or file.py:name, or file.toml")
     source, _, name = pool.rpartition(":")
     if pool not in BUILT_IN and not (source and name):
         raise UsageError(f"pool {pool!r} should read module:name or file.py:name")
     if source.endswith(".py") and not os.path.exists(source):
         elsewhere = (os.path.join(folder, source) for folder in folders)
         pool = f"{next(filter(os.path.exists, elsewhere), source)}:{name}"
-    local = [] if pool in BUILT_IN else [os.getcwd(), *folders]
+    return _in_interpreter(pool, python, [] if pool in BUILT_IN else [os.getcwd(), *folders])
+
+
+def _in_interpreter(pool: str, python: str | None, local: list[str]) -> TargetSpec:
     if python is None:
         return TargetSpec(pool, sys.executable, [*local, *filter(None, sys.path)])
     venv_python = os.path.join(python, "bin", "python")

@@ -11,8 +11,8 @@ from forkcheck.model.history import OWNER
 from forkcheck.supervisor.run_state import RunState
 
 
-def take_census(state: RunState) -> dict[str, int]:
-    pid = state.tree.nodes[OWNER].pid
+def take_census(state: RunState, process: int = OWNER) -> dict[str, int]:
+    pid = state.tree.nodes[process].pid
     with suppress(psutil.Error):
         owner = psutil.Process(pid)
         return {
@@ -24,7 +24,7 @@ def take_census(state: RunState) -> dict[str, int]:
     return {}
 
 
-def descriptors_by_kind(state: RunState) -> dict[str, int]:
+def descriptors_by_kind(state: RunState, process: int = OWNER) -> dict[str, int]:
     """Such as `pipe`, `socket`, `eventfd` or a file's path."""
-    targets = procfs.descriptors_of(state.tree.nodes[OWNER].pid).values()
+    targets = procfs.descriptors_of(state.tree.nodes[process].pid).values()
     return dict(Counter(re.sub(r":\[\d+\]$|^anon_inode:\[?|\]$", "", target) for target in targets))

@@ -9,5 +9,4 @@ BUILT_IN = {
     "pebble": "pebble.ProcessPool",
     "mpire": "mpire.WorkerPool",
     "billiard": "billiard.Pool, under Celery",
-    "gunicorn": "gunicorn, with requests as tasks",
 }

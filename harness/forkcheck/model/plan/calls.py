@@ -10,6 +10,7 @@ from forkcheck.model.codec import Value
 from forkcheck.model.contract import Use
 from forkcheck.model.dice import MILLISECONDS, Dice
 from forkcheck.model.faults import Duration
+from forkcheck.model.operations import DEEDS, Operation
 from forkcheck.model.plan.tasks import CRASHES, PIPE_BYTES, Task
 from forkcheck.model.units import counted
 
@@ -225,6 +226,22 @@ class Reload(Call, frozen=True):
         return replace(self, times=dice.at_most(self.times))
 
 
+class Operate(Call, frozen=True):
+    """Have something done to a service. The next steps go on meanwhile, until one takes a result."""
+
+    what: Operation
+
+    @property
+    def uses(self) -> set[str]:
+        return {self.what}
+
+    def describe(self, plan: Plan, position: int) -> str:
+        return DEEDS[self.what]
+
+    def simplified(self, dice: Dice) -> Self:
+        return self
+
+
 class Pause(Call, frozen=True):
     duration_ms: Duration
 
@@ -372,6 +389,6 @@ class Exit(Call, frozen=True):
 
 
 Step = (
-    Open | Submit | Flow | Resize | Reload | Pause | Cancel | Collect | SecondPool | BusyThread
+    Open | Submit | Flow | Resize | Reload | Operate | Pause | Cancel | Collect | SecondPool | BusyThread
     | Settle | Meet | Shutdown | Exit
 )  # fmt: skip

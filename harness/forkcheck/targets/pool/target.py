@@ -167,12 +167,16 @@ class Pool(Target):
         return UsageError(f"{spec.python} ended while loading pool {spec.pool} (it needs Python 3.9+){last_words}")
 
 
+def lend_driver(folder: Path) -> Path:
+    (folder / "forkcheck").mkdir(parents=True)
+    (folder / "forkcheck" / "__init__.py").touch()
+    (folder / "forkcheck" / "driver").symlink_to(Path(__file__).parents[2] / "driver")
+    return folder
+
+
 def _lend_packages(root: Path) -> tuple[list[str], list[str]]:
     """Let another interpreter import the driver and forkpool, and nothing else of ours that could shadow its own."""
-    first, last = root / "first", root / "last"
-    (first / "forkcheck").mkdir(parents=True)
-    (first / "forkcheck" / "__init__.py").touch()
-    (first / "forkcheck" / "driver").symlink_to(Path(__file__).parents[2] / "driver")
+    first, last = lend_driver(root / "first"), root / "last"
     last.mkdir()
     for name in _LENT_PACKAGES:
         if (spec := find_spec(name)) and spec.origin:

@@ -1,0 +1,1 @@
+"""The minimal applications that the built-in services load."""

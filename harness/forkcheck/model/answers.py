@@ -1,0 +1,31 @@
+"""The answer table: what each event cost a service. docs/services.md explains the columns."""
+
+from collections.abc import Iterable
+
+from forkcheck.model.codec import Data
+
+
+class Answer(Data):
+    """The counts are sums over all `times` that the event came. `recovery_seconds` is the longest."""
+
+    event: str
+    options: str = ""
+    times: int = 1
+    lost: int = 0
+    repeated: int = 0
+    delayed: int = 0
+    failed: int = 0
+    recovery_seconds: float = 0
+    unrecovered: int = 0
+    wait: str = ""
+    """For how long a delayed task would really wait."""
+
+
+def joint_answers(answers: Iterable[Answer]) -> list[Answer]:
+    rows: dict[tuple[str, str], Answer] = {}
+    for answer in answers:
+        row = rows.setdefault((answer.event, answer.options), Answer(answer.event, answer.options, times=0))
+        for name in ("times", "lost", "repeated", "delayed", "failed", "unrecovered"):
+            setattr(row, name, getattr(row, name) + getattr(answer, name))
+        row.recovery_seconds, row.wait = max(row.recovery_seconds, answer.recovery_seconds), row.wait or answer.wait
+    return [rows[key] for key in sorted(rows)]
