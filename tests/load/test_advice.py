@@ -63,9 +63,10 @@ def test_a_quiet_machine_gives_the_same_advice_by_the_cost_of_a_crash_and_then_b
 
 
 def test_the_tie_is_shown():
-    [advice] = advised(LADDER, 0).recommendations
+    results = advised(LADDER, 0)
+    [advice] = results.recommendations
     assert set(advice.tied) == {cell for cell in LADDER if LADDER[cell] >= 200} - {advice.cell}
-    assert "slow-to-recover with 2 or 4 workers (16.1 MB; a crash is slow)" in advice.text
+    assert "In the tie: slow-to-recover, 2 or 4 workers, 16.1 or 22.2 MB. A crash is slow." in results.answers
 
 
 def test_clear_losers_are_dropped_and_their_time_goes_to_the_rest():

@@ -1,12 +1,13 @@
 """Recommends a pool and a number of workers, or says why it cannot."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from forkcheck.load.crash import Crash, cheapest
 from forkcheck.load.machine import is_crowded
 from forkcheck.load.race import CLOSE_ENOUGH, MOST_REGRET, Standings, by_kind, sound, speed_ratio
 from forkcheck.model.intervals import FEWEST_REPEATS
 from forkcheck.model.results import SERIAL, Cell, Recommendation, Results, Row
+from forkcheck.model.units import counted
 from forkcheck.report.tables import describe, number
 
 _SAME_MEMORY = 1.1
@@ -21,7 +22,7 @@ class _NoAnswer(Exception):
 
 
 def advise(results: Results, rows: Sequence[Row], try_crash: Callable[[Cell], Crash]) -> None:
-    """For each kind of task, `results` gets a recommendation, or else an answer that says why there is none."""
+    """For each kind of task, `results` gets a recommendation and its tie, or an answer that says why there is none."""
     for kind, group in by_kind(rows).items():
         rivals, about = sound(group), f" for {kind}" if kind else ""
         if all(row.cell.pool == SERIAL for row in rivals):
@@ -36,6 +37,7 @@ def advise(results: Results, rows: Sequence[Row], try_crash: Callable[[Cell], Cr
         except _NoAnswer as reason:
             results.answers.append(f"No recommendation{about}: {reason}.")
         else:
+            results.answers += _tie_lines(choice, standings, crashes, about)
             results.recommendations.append(_recommendation(choice, standings, crashes, about))
 
 
@@ -92,21 +94,17 @@ def _recommendation(row: Row, standings: Standings, crashes: dict[Setup, Crash],
     facts += [f"{number(memory)} MB at the peak"] if memory else []
     crash = crashes[_setup(row)].text
     text = f"Recommendation{about}: {choice}. {', '.join(facts)}. A crash {crash}."
-    tied = [each for each in standings.tie if each is not row]
-    if tied:
-        rule = "" if cell.pool == SERIAL else ", so the cost of a crash decides, and then memory"
-        others = {setup: each for setup, each in crashes.items() if setup != _setup(row)}
-        text += f" It ties for speed{rule}. The tie: {_tie_text(tied, others)}."
-    return Recommendation(cell, throughput, memory, crash, text, [each.cell for each in tied])
+    tied = [each.cell for each in standings.tie if each is not row]
+    if tied and cell.pool != SERIAL:
+        text += f" It ties for speed with {counted(len(tied), 'other cell')}, so crashes and memory decided."
+    return Recommendation(cell, throughput, memory, crash, text, tied)
 
 
-def _tie_text(rows: Sequence[Row], crashes: dict[Setup, Crash]) -> str:
-    parts = []
-    for setup in dict.fromkeys(map(_setup, rows)):
-        own = [row for row in rows if _setup(row) == setup]
-        workers = " or ".join([*(str(row.cell.workers) for row in own[:-1]), describe(own[-1].cell, ["workers"])])
-        facts = [f"{number(memory)} MB"] if (memory := min(row.high("memory_mb") for row in own)) else []
-        facts += [f"a crash {crashes[setup].text}"] if setup in crashes else []
-        name = f"{describe(own[0].cell, ['pool', 'variant'])} with {workers}"
-        parts.append(f"{name} ({'; '.join(facts)})" if facts else name)
-    return ", ".join(parts)
+def _tie_lines(choice: Row, standings: Standings, crashes: dict[Setup, Crash], about: str) -> Iterator[str]:
+    others = [row for row in standings.tie if row is not choice]
+    for setup in dict.fromkeys(map(_setup, others)):
+        rows = [row for row in others if _setup(row) == setup]
+        workers = " or ".join([*(str(row.cell.workers) for row in rows[:-1]), describe(rows[-1].cell, ["workers"])])
+        memory = " or ".join(number(row.high("memory_mb")) for row in rows)
+        crash = f" A crash {crashes[setup].text}." if setup in crashes else ""
+        yield f"In the tie{about}: {describe(rows[0].cell, ['pool', 'variant'])}, {workers}, {memory} MB.{crash}"

@@ -26,7 +26,7 @@ _PHRASES: dict[str, Callable[[Any], str]] = {
     "payload_bytes": lambda size: f"payloads of {size_text(size)}",
     "chunk": lambda chunk: f"chunks of {chunk:,}",
     "rate": lambda rate: f"{number(rate)} offered a second" if rate else "closed loop",
-    "fault_rate": lambda rate: f"{number(rate)} kills a second" if rate else "no kills",
+    "fault_rate": lambda rate: f"{number(rate)} kill{'' if rate == 1 else 's'} a second" if rate else "no kills",
 }
 
 
@@ -57,7 +57,7 @@ def grouped(rows: Iterable[Row], axes: Sequence[str]) -> dict[str, list[Row]]:
 def leading(rows: Iterable[Row]) -> list[Row]:
     """Of rows that differ only in their chunk size, the one that was chosen to be repeated."""
     groups = grouped(rows, [axis for axis in AXES if axis != "chunk"]).values()
-    return [max(group, key=lambda row: (len(row.repeats), row.median("throughput"))) for group in groups]
+    return [max(group, key=lambda row: (len(row.repeats), row.high("throughput"))) for group in groups]
 
 
 def render(summary: Summary, folder: Path) -> str:

@@ -26,7 +26,9 @@ def command(
         str | None, Option(metavar="FILE.py:NAME", help="Its inputs: an iterable, or a function that returns one.")
     ] = None,
     workers: Annotated[str | None, Option(metavar="1,2,4", help="The numbers of workers to try.")] = None,
-    repeats: Annotated[int | None, Option(metavar="N", help="Trials of each cell.")] = None,
+    repeats: Annotated[
+        int | None, Option(metavar="N", help="The most trials of a cell. [default: as time allows]")
+    ] = None,
     time: Annotated[str | None, Option(metavar="DURATION", help="The time that all trials share, such as 5m.")] = None,
     compare: Annotated[
         str | None, Option(metavar="PATH", help="A saved results.json, or its folder. A slowdown against it fails.")
