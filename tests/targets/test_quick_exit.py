@@ -23,7 +23,7 @@ atexit.register(print, "hook of the import")
 class Pool(ProcessPoolExecutor):
     def __init__(self, workers, daemon=False):
         super().__init__(workers, multiprocessing.get_context("fork"))
-        self.write, self.stopper = os.write, None
+        self.write = os.write
         if daemon:
             # Its parent leaves at once, so it is no child of the owner's.
             reading, self.stopper = os.pipe()

@@ -33,7 +33,7 @@ UNTRACED = b"untraced\n"
 NEVER = 0
 """The gate that stays shut."""
 ALONE = 2**32 - 1
-"""The gate that opens for an owner that is leaving, if it is the last thread of the run."""
+"""The gate that opens for an owner that is leaving, if it is the last process of the run."""
 SEEN = 2**32
 """Plus a thread's id, the gate that opens once a sample has found that thread."""
 

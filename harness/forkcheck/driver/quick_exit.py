@@ -1,4 +1,4 @@
-"""Skips the teardown of the owner's interpreter, which is a third of a small run's time.
+"""Skips the teardown of the owner's interpreter, which is a good part of a small run's time.
 
 Python first joins its threads and runs its exit hooks, and only then lets go of the hooks. So an object that nothing
 but a hook holds is dropped after all of that, whoever registered what, and before any module is torn down.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import threading
 from contextlib import suppress
 
 from forkcheck.driver.journal import Journal
@@ -20,7 +21,7 @@ class _AfterHooks:
 
     def __del__(self) -> None:
         # A destructor may yet end a process or a thread that is left, and so must get its chance.
-        if os.getpid() == self._owner and self._journal.is_alone():
+        if os.getpid() == self._owner and threading.active_count() == 1 and self._journal.is_alone():
             # Python itself knows what to say of a stream that cannot be flushed.
             with suppress(Exception):
                 sys.stdout.flush()

@@ -56,7 +56,7 @@ class DriverEvents:
             self._tables[kind].add(task, value, at)
             return
         if kind == b"leaving":
-            if state.tracer.exact and len(state.present) == len(state.threads()) == 1:
+            if state.tracer.exact and len(state.present) == 1:
                 state.journal.open_gate(ALONE)
             return
         thread = state.tracer.threads.get(value)
