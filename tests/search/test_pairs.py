@@ -1,5 +1,6 @@
 """Every pair of features that can meet does so early, and only where the pool allows it."""
 
+import json
 from itertools import islice
 from typing import get_args
 
@@ -53,3 +54,14 @@ def test_shards_share_their_pairs_and_other_searches_add_theirs():
     shards = [Pairs.of(possible, pairs_of("abx")), Pairs.of(possible, {("a", "b"), ("b", "c")})]
     joint = joint_pairs([*shards, None, Pairs.of(pairs_of("xy"), set())])
     assert [(each.covered, each.possible) for each in (*shards, joint)] == [(1, 3), (2, 3), (2, 4)]
+
+
+def test_a_search_reports_the_pairs_that_met_in_its_runs(cli, workdir):
+    (workdir / "few.toml").write_text(
+        'workers = 1\nload = {kinds = ["return"], payload = "0B", uses = ["map", "drop"]}'
+    )
+    done = cli("run", "few.toml", "--runs", 6, "--seed", 1, "--out", "out")
+    pairs = json.loads((workdir / "out" / "summary.json").read_text())["pairs"]
+    # A pool is either dropped or shut down.
+    assert (pairs["covered"], pairs["possible"]) == (5, 5)
+    assert "pairs of features covered: 5 of 5" in done.stdout

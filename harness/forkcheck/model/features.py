@@ -9,7 +9,9 @@ AIDS = frozenset({"hold"})
 MANY_WORKERS = 8
 """More than a pool that sizes its queues by the cores expects on a small machine."""
 
-ORDINARY = frozenset({"return", "sleep", "burn", "block", "large-payload", "many-workers", "no-shutdown", "exception"})
+ORDINARY = frozenset(
+    {"return", "sleep", "burn", "block", "large-payload", "many-workers", "shutdown-wait", "no-shutdown", "exception"}
+)
 """Too common to tell one failure from another."""
 
 
@@ -36,10 +38,11 @@ def harms(plan: Plan) -> set[str]:
 
 def of_setup(plan: Plan) -> set[str]:
     """The features that belong to no single step or fault."""
-    shutdowns = sum(isinstance(step, Shutdown) for step in plan.steps)
+    shutdowns = [step for step in plan.steps if isinstance(step, Shutdown)]
     used = {
         "no-shutdown": not shutdowns and not plan.open_ended,
-        "shutdown-twice": shutdowns > 1,
+        "shutdown-wait": bool(shutdowns) and not shutdowns[0].uses,
+        "shutdown-twice": len(shutdowns) > 1,
         "many-workers": plan.workers >= MANY_WORKERS and not plan.open_ended,
         "initializer": plan.initializer != "none",
     }

@@ -9,6 +9,7 @@ from forkcheck.model import features
 from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
+from forkcheck.model.pairs import Pairs
 from forkcheck.model.paths import import_folders
 from forkcheck.model.plan import Crash, Poison, Work
 from forkcheck.model.program import COMMAND
@@ -16,6 +17,7 @@ from forkcheck.model.scenario import Scenario, built_in, load_scenario
 from forkcheck.model.service import is_service, read_service, service_file
 from forkcheck.model.summary import Summary
 from forkcheck.report.progress import Outcome, Progress
+from forkcheck.search.menu import Menu
 from forkcheck.search.probe import probe, target_of
 from forkcheck.search.requirements import required
 from forkcheck.search.service_plans import EVENTS, required_events, service_plans
@@ -59,6 +61,9 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         sources = [source for each in campaigns for source in _sources(each, config.seed, endless=not sweep)]
         session.search(sources, limits, _required)
         session.summary.not_exercised = _not_exercised(session.summary, campaigns)
+        menus = [Menu(each) for each in campaigns if not (each.is_aimed_only or is_service(pool))]
+        if possible := set().union(*(menu.pairs for menu in menus)):
+            session.summary.pairs = Pairs.of(possible, session.totals.pairs)
         return session.finish(set().union(*(scenario.must_exercise for scenario in scenarios)))
 
 

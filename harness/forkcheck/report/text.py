@@ -118,6 +118,7 @@ def notes(summary: Summary) -> dict[str, str]:
         **(account_notes(summary.account) if summary.account else {}),
         "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
         "fault points covered": points if coverage else "",
+        "pairs of features covered": f"{pairs.covered:,} of {pairs.possible:,}" if (pairs := summary.pairs) else "",
         "only sampled": "ptrace is denied here, so short lives went unseen" if summary.subject.sampled else "",
         "runs that proved less": counts(summary.doubts),
         "not exercised": ", ".join(summary.not_exercised),

@@ -90,7 +90,7 @@ class Loads:
             span.high, self._most_tasks, self._affordable(tasks, gap_ms + _SLOW_CALLBACK_MS * (callback == "slow"))
         )
         least = max(span.low, min(len(tasks), span.high))
-        count = count or dice.scaled(Span(least, max(least, most)), 0.7)
+        count = count or dice.scaled(Span(least, max(least, most)), 1)
         if via == "submit":
             threads = dice.between(2, 4) if chosen.get("threaded") else 1
             batch = Submit(count, tasks, threads=threads, gap_ms=gap_ms, callback=callback)

@@ -35,10 +35,9 @@ TRAITS: dict[str, Traits] = {
 
 CARELESS_EXITS = {"no-shutdown", "exception"}
 FORCED_ENDS = {"shutdown-kill", "with-kill"}
-ENDS = (
-    {"shutdown-nowait", "shutdown-cancel", "callback-shuts-down", "with-block", "drop"} | FORCED_ENDS | CARELESS_EXITS
-)
-"""The ways to end a pool, beside a shutdown that waits."""
+_ORDERLY_ENDS = {"shutdown-wait", "shutdown-nowait", "shutdown-cancel", "callback-shuts-down", "with-block", "drop"}
+ENDS = _ORDERLY_ENDS | FORCED_ENDS | CARELESS_EXITS
+"""The ways to end a pool."""
 ENDINGS = ENDS | {"shutdown-twice", "late-submit", "at-exit"}
 _LATE = ENDINGS | {"task-timeout", "kill-stubborn"}
 """These come only after the faults."""
@@ -87,6 +86,7 @@ class Menu:
             "many-workers": scenario.workers.high >= features.MANY_WORKERS,
         }
         exits = sorted(CARELESS_EXITS.intersection(scenario.exits)) * (scenario.lives.low == 1)
+        exits += ["shutdown-wait"] * ("clean" in scenario.exits and scenario.lives.high == 1)
         names = [*self.uses, *self.kinds, *self.faults, *self.options, *exits, *filter(sizes.get, sizes)]
         self.features = [name for name in dict.fromkeys(names) if self._can_be_had(name)]
         self._clashes = [*_CLASHES, (DOOMING, set(self.faults))]

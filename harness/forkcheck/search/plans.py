@@ -156,7 +156,7 @@ class _Draft:
 
     def plan(self) -> Plan:
         dice, wanted, doomed = self._dice, self._wanted, self._doomed
-        warm = self._faulted if doomed else "many-workers" in wanted or dice.chance(30 if self._faulted else 50)
+        warm = self._faulted if doomed else "many-workers" in wanted or dice.chance(30 if self._faulted else 70)
         steps: list[Step] = [Open()]
         steps += [BusyThread(dice.pick(["logs", "prints", "imports"]))] if "busy-thread" in wanted else []
         steps += [Meet()] if warm else []
@@ -164,7 +164,7 @@ class _Draft:
         for batch in batches:
             steps += batch.calls + ([batch.collect, *self._loads.pause()] if self._collects(batch) else [])
         # Most faults need an idle pool or its recovery. Without them, the end may as well come in the midst of things.
-        is_rushed = not self._faulted and not doomed and dice.chance(65)
+        is_rushed = not self._faulted and not doomed and dice.chance(75)
         between = self._sidelines() + (self._cut_short() if is_rushed else [])
         changes = self._changes()
         is_change_last = is_rushed and dice.keep()
