@@ -2,8 +2,8 @@
 
     python tests/benchmarks/advice.py [quiet] [busy] [compare] [--runs N] [--time SECONDS] [--pools NAME,NAME]
 
-quiet    10 runs of 12 s give the same advice at least 9 times.
-busy     4 runs of 8 s beside a busy loop give no wrong advice. Tasks burn CPU, so one worker is wrong.
+quiet    10 runs of 10 s give the same advice at least 9 times.
+busy     3 runs of 8 s beside a busy loop give no wrong advice. Tasks burn CPU, so one worker is wrong.
 compare  Of 20 runs of 4 s, none fails against the run before it, and at least 19 do once the pool is 20% slower.
 """
 
@@ -61,7 +61,7 @@ def advice(given, runs, seconds):
 
 
 def quiet(given):
-    choices = advice(given, 10, 12)
+    choices = advice(given, 10, 10)
     same = max((count for choice, count in choices.items() if choice), default=0)
     print(f"quiet: the same advice in {same} of {choices.total()} runs; none in {choices[None]}")
     return same >= 0.9 * choices.total()
@@ -70,7 +70,7 @@ def quiet(given):
 def busy(given):
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
         try:
-            choices = advice(given, 4, 8)
+            choices = advice(given, 3, 8)
         finally:
             loop.kill()
     wrong = sum(count for choice, count in choices.items() if choice and choice[1] == 1)

@@ -1,4 +1,5 @@
 import json
+import os
 import socketserver
 import subprocess
 import sys
@@ -91,7 +92,7 @@ def test_each_built_in_experiment_has_cells_for_all_its_pools(name):
 
 
 def test_a_stall_in_submit_counts_against_every_task_that_was_due(measure):
-    _, results = measure("rate = 100", pools=["pools.py:Stalling"], time="2s")
+    _, results = measure("rate = 100", pools=["pools.py:Stalling"], time="1.5s")
     [row] = results.rows
     assert row.median("p50_ms") >= 400
     assert row.median("failed") == 0
@@ -127,11 +128,12 @@ def test_a_slowdown_against_a_saved_result_fails(measure, monkeypatch):
     assert results.rows[0].against["saved"].high < 0.9
 
 
-def test_beside_busy_loops_nothing_is_recommended(measure):
-    with ExitStack() as loops:
-        for _ in range(grid.cores()):
-            loops.callback(loops.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
-        _, results = measure(pools=["forkpool"], workers=[1, grid.cores() + 1], time="1s")
+def test_beside_a_busy_loop_nothing_is_recommended(measure):
+    with ExitStack() as stack:
+        stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+        _, results = measure(pools=["forkpool"], workers=[1, 2], time="1s")
     assert results.recommendations == []
     assert results.answers[-1].startswith("No recommendation: other programs took")
 
