@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, get_args
 from msgspec.structs import replace
 
 from forkcheck.model.dice import Dice
-from forkcheck.model.plan import PIPE_BYTES, Cancel, Collect, Pause, PickleError, Step, Submit, Task
+from forkcheck.model.plan import MAX_TASKS, PIPE_BYTES, Cancel, Collect, Pause, PickleError, Step, Submit, Task
 from forkcheck.model.units import Span
 from forkcheck.search.menu import TRAITS, Menu, Traits, joined
 
@@ -15,6 +15,7 @@ _EDGES = [edge + offset for edge in (4096, 16384, 65536, 212992, 2**20) for offs
 # What a batch may cost, unless the scenario's lower bounds demand more.
 _BATCH_BYTES = 12_000_000
 _BATCH_MS = 40
+_SMALL_TASKS = 16
 _FORK_MS = 4
 _SLOW_CALLBACK_MS = 5
 _TIMED = ("sleep", "burn", "subprocess", "fork", "slow-pickle", "ignore-term")
@@ -36,13 +37,15 @@ class Batch(NamedTuple):
 class Loads:
     """Each plan has only the `wanted` kinds and uses, since one can hide another (swarm testing)."""
 
-    def __init__(self, dice: Dice, menu: Menu, wanted: list[str], workers: int, most_tasks: int) -> None:
+    def __init__(self, dice: Dice, menu: Menu, wanted: list[str], workers: int, *, is_small: bool) -> None:
+        """A small plan has few tasks, and seldom waits between its calls."""
         self._dice = dice
         options = menu.options_for(wanted)
         self._vias: Traits = {"via": tuple(via for via in menu.vias["via"] if menu.allows([via], options))}
         self._load = menu.campaign.scenario.load
         self._workers = workers
-        self._most_tasks = most_tasks
+        self._most_tasks = _SMALL_TASKS if is_small else MAX_TASKS
+        self._wait_percent = 10 if is_small else 40
         self._optioned = bool(options)
         self._kinds = [kind for kind in menu.kinds if kind in wanted]
         plain = [kind for kind in menu.kinds if kind in ("return", "sleep")] or menu.kinds
@@ -84,7 +87,7 @@ class Loads:
         chosen = {key: dice.pick(values) for key, values in traits.items()}
         turn = dice.between(0, len(self._kinds) - 1)
         tasks = tasks or tuple(map(self.task, self._kinds[turn:] + self._kinds[:turn]))
-        gap_ms = dice.scaled(self._load.gap, 1) if dice.chance(25) else self._load.gap.low
+        gap_ms = dice.scaled(self._load.gap, 1) if dice.chance(self._wait_percent) else self._load.gap.low
         callback = traits.get("callback", ("none",))[0]
         most = min(
             span.high, self._most_tasks, self._affordable(tasks, gap_ms + _SLOW_CALLBACK_MS * (callback == "slow"))
@@ -98,7 +101,7 @@ class Loads:
             chunk = dice.scaled(Span(1, count)) if chosen.get("chunked") else None
             manners = {key: chosen[key] for key in ("input", "read", "buffered") if key in chosen}
             batch = Submit(count, tasks, via, chunk, **manners)
-        ended = [Cancel(dice.scaled(Span(1, count), 2), chosen["ended"] == "stop")] if "ended" in chosen else []
+        ended = [Cancel(dice.scaled(Span(1, count), 4), chosen["ended"] == "stop")] if "ended" in chosen else []
         return Batch([batch, *self.pause(), *ended], Collect(chosen.get("collected", "result")))
 
     def _affordable(self, tasks: tuple[Task, ...], extra_ms: int) -> int:
@@ -112,7 +115,8 @@ class Loads:
         return int(min(_BATCH_BYTES / max(size, 1), _BATCH_MS / max(cost_ms, 1e-6)))
 
     def pause(self) -> list[Step]:
-        duration_ms = self._dice.scaled(self._load.pause, 1) if self._dice.chance(30) else self._load.pause.low
+        span = self._load.pause
+        duration_ms = self._dice.scaled(span, 1) if self._dice.chance(self._wait_percent) else span.low
         return [Pause(duration_ms)] if duration_ms else []
 
     def plain(self, **manner: Any) -> Submit:

@@ -7,8 +7,8 @@ from random import Random
 from forkcheck.model.pairs import Pair, pairs_of
 from forkcheck.search.menu import Menu
 
-_FIRST_SIZE, _SIZE = 5, 8
-"""Features to a plan. Until each has been seen there are few, so that none hides another in a slow pool's few runs."""
+_FEWEST, _MOST = 4, 8
+"""Features to a plan. One can hide another, so a plan takes about a seventh of all, which is enough to meet early."""
 _MOST_TRIES = 3
 
 
@@ -18,6 +18,7 @@ class Pairing:
     def __init__(self, menu: Menu, seed: str) -> None:
         self._menu = menu
         self._random = Random(seed)
+        self._size = min(max(_FEWEST, len(menu.features) // 7), _MOST)
         self._unseen = set(menu.features)
         self._unmet: dict[str, set[str]] = {}
         self._tries: Counter[Pair] = Counter()
@@ -34,7 +35,7 @@ class Pairing:
             unmet = self._unmet[name]
             return name in self._unseen, len(unmet.intersection(chosen)), 0 if chosen or self._unseen else len(unmet)
 
-        while candidates and len(chosen) < (_FIRST_SIZE if self._unseen else _SIZE):
+        while candidates and len(chosen) < self._size:
             best = max(candidates, key=gain)
             if chosen and not any(gain(best)):
                 break

@@ -17,7 +17,6 @@ from forkcheck.model.faults import DOOMING, Anchor, Fault, FaultKind, Storm
 from forkcheck.model.plan import (
     CRASHES,
     FAILING_INITIALIZERS,
-    MAX_TASKS,
     MAX_WORKERS,
     BusyThread,
     Cancel,
@@ -44,7 +43,7 @@ from forkcheck.search.menu import CARELESS_EXITS, ENDINGS, STOPPING, STUBBORN_EN
 from forkcheck.search.moments import StepMoments
 from forkcheck.search.pairs import Pairing
 
-_SMALL_WORKERS, _SMALL_TASKS = 3, 16
+_SMALL_WORKERS = 3
 _MOST_RELOADS = 16
 _UNHANDLED = {"SIGKILL", "SIGSTOP", "SIGCONT"}
 _SHUTDOWNS = {
@@ -106,7 +105,7 @@ class _Draft:
         self._options = menu.options_for(wanted)
         self._workers = self._draw_workers()
         self._lives = 1 if ENDINGS.intersection(wanted) else dice.between(scenario.lives.low, scenario.lives.high)
-        self._loads = Loads(dice, menu, wanted, self._workers, _SMALL_TASKS if is_small else MAX_TASKS)
+        self._loads = Loads(dice, menu, wanted, self._workers, is_small=is_small)
         self._kinds = [] if for_sweep else self._draw_fault_kinds()
         self._faulted = for_sweep or bool(self._kinds)
         initializers = [kind for kind in scenario.load.initializers if kind != "none"]
@@ -156,7 +155,7 @@ class _Draft:
 
     def plan(self) -> Plan:
         dice, wanted, doomed = self._dice, self._wanted, self._doomed
-        warm = self._faulted if doomed else "many-workers" in wanted or dice.chance(30 if self._faulted else 70)
+        warm = self._faulted if doomed else "many-workers" in wanted or dice.chance(30 if self._faulted else 80)
         steps: list[Step] = [Open()]
         steps += [BusyThread(dice.pick(["logs", "prints", "imports"]))] if "busy-thread" in wanted else []
         steps += [Meet()] if warm else []
@@ -164,7 +163,7 @@ class _Draft:
         for batch in batches:
             steps += batch.calls + ([batch.collect, *self._loads.pause()] if self._collects(batch) else [])
         # Most faults need an idle pool or its recovery. Without them, the end may as well come in the midst of things.
-        is_rushed = not self._faulted and not doomed and dice.chance(75)
+        is_rushed = not self._faulted and not doomed and dice.chance(85)
         between = self._sidelines() + (self._cut_short() if is_rushed else [])
         changes = self._changes()
         is_change_last = is_rushed and dice.keep()
