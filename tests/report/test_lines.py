@@ -91,6 +91,7 @@ def test_searches_report_their_lines_and_merge_them(project, cli):
         project.write("small.toml", small.replace("workers = 2", f"workers = {workers}"))
         done = cli("run", "small.toml", "--runs", 2, "--out", workers)
         assert done.returncode == 0
+        assert "\nlines of the pool: " in done.stdout and "\nerror branches that never ran: " in done.stdout
     assert cli("report", 1, 2, "--out", "both").returncode == 0
     assert [missing_for_coverage_py(folder) for folder in (1, 2, "both")] == ["8-11", "7, 11", "11"]
     assert f"{project.root.name}/flawed.py:11" in project.summary("both")["lines"]["missed"]

@@ -15,6 +15,8 @@ from forkcheck.model.lines import LineTotals, Reach, SourceFile, Sources
 from forkcheck.report.statements import statements_of
 from forkcheck.report.stored import COVERAGE_DATA, LINES
 
+_MOST_NAMED = 2
+
 
 def sources_of(reach: Reach) -> list[SourceFile]:
     files = []
@@ -74,6 +76,17 @@ def report_of(files: Iterable[SourceFile], *, is_partial: bool) -> tuple[LineTot
     )
     used = [file for file, _ in parsed]
     return totals, {LINES: codec.encode(Sources(files=used)), **_coverage_data(used)}
+
+
+def line_notes(totals: LineTotals | None) -> dict[str, str]:
+    if not totals:
+        return {}
+    ran = f"{totals.ran:,} of {totals.statements:,} ran, {totals.attacked:,} attacked"
+    notes = {"lines of the pool": ran + (", in the runs that were recorded" if totals.is_partial else "")}
+    if missed := totals.missed:
+        some = ", ".join(missed[:_MOST_NAMED]) + (", ..." if len(missed) > _MOST_NAMED else "")
+        notes["error branches that never ran"] = f"{len(missed):,} of {totals.error_branches:,}: {some}"
+    return notes
 
 
 def _coverage_data(files: list[SourceFile]) -> dict[str, bytes]:

@@ -16,6 +16,7 @@ from forkcheck.model.summary import Finding, Summary
 from forkcheck.model.units import counted
 from forkcheck.model.verdict import MEANINGS, Breach, Invariant
 from forkcheck.report import charts, pools, stored, story, tables, text
+from forkcheck.report.lines import line_notes
 from forkcheck.report.listing import listings
 from forkcheck.report.timeline import Timeline, timeline_of
 from forkcheck.report.unproven import unproven
@@ -71,7 +72,7 @@ def render(summary: Summary, folder: Path) -> str:
     results = stored.results_in(folder, summary)
     scripts = "".join(map(_asset, ["page.js", "drawing.js", "timeline.js", *(["chart.js"] if results else [])]))
     account, baseline = text.account_notes(summary.account) if summary.account else {}, text.baseline_notes(summary)
-    shown_elsewhere = {*account, *baseline, *_NOTES_OF_UNPROVEN}
+    shown_elsewhere = {*account, *baseline, *_NOTES_OF_UNPROVEN, *line_notes(summary.lines)}
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,

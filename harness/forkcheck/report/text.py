@@ -10,6 +10,7 @@ from forkcheck.model.account import Account
 from forkcheck.model.summary import Finding, Summary, Tally
 from forkcheck.model.units import counted
 from forkcheck.report.answers import answer_notes, answer_rows
+from forkcheck.report.lines import line_notes
 from forkcheck.report.pools import named
 
 _WIDTH = 110
@@ -119,6 +120,7 @@ def notes(summary: Summary) -> dict[str, str]:
         "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
         "fault points covered": points if coverage else "",
         "pairs of features covered": f"{pairs.covered:,} of {pairs.possible:,}" if (pairs := summary.pairs) else "",
+        **line_notes(summary.lines),
         "only sampled": "ptrace is denied here, so short lives went unseen" if summary.subject.sampled else "",
         "runs that proved less": counts(summary.doubts),
         "not exercised": ", ".join(summary.not_exercised),
