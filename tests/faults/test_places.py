@@ -112,5 +112,5 @@ def test_pauses_that_share_a_run_shrink_to_the_one_that_matters():
 def test_a_kill_keeps_its_place_only_if_it_needs_it():
     killed = plan(Submit(), faults=(at(HEARING, Signal(KILL)),))
     assert shrunk(killed, lambda each: any(fault.place for fault in each.faults)).faults == killed.faults
-    plain = shrunk(killed, lambda each: bool(each.faults))
+    plain = shrunk(killed, lambda each: bool(each.faults and each.batches))
     assert tell(plain)[2] == "SIGKILL the owner as the task starts"
