@@ -61,6 +61,8 @@ class FaultPoint(NamedTuple):
     """What sets it apart from others at its spot, such as the calls that led there."""
     precedes_call: bool = False
     """Whether the owner lets the pool come to rest here, and then makes a call that could race with it."""
+    calls: Hashable = ()
+    """Those that it then makes or, at a place of its own thread, the one that it is in."""
 
     def fault(self, kind: FaultKind, action: Any, target: Victims = "here", count: int = 1) -> Fault:
         return Fault(kind, self.phase, action, self.anchor, self.point, target=target, count=count)

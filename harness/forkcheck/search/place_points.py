@@ -35,17 +35,15 @@ def places_in(history: History) -> Iterator[FaultPoint]:
         if counts[key] > _MOST_PASSES or role == "subprocess" or (role == "worker" and place in helpers):
             continue
         precedes_call = not is_caller and plan.steps[last] == Settle() and isinstance(plan.steps[last - 1], Submit)
-        path: Hashable = precedes_call
-        if is_caller:
-            path = _calls(plan, step, step), counts[key]
-        elif precedes_call and role == "owner":
-            path = _calls(plan, *_stretch(plan, last + 1))
+        rivals = _stretch(plan, last + 1) if precedes_call and role == "owner" else None
+        names = _calls(plan, step, step) if is_caller else _calls(plan, *rivals) if rivals else ()
+        path = (precedes_call, names, is_caller and counts[key])
         is_exposed = passed.at > first_task and any(
             each.born < passed.at < (each.died or history.end) for each in workers
         )
         point = Point("before", nth=counts[key], actor=actor, place=place)
         anchor, exposed = Anchor("call", first), plan.workers * is_exposed
-        yield FaultPoint(role, phases[place, passed.process], anchor, point, exposed, place, path, precedes_call)
+        yield FaultPoint(role, phases[place, passed.process], anchor, point, exposed, place, path, precedes_call, names)
 
 
 def _stretch(plan: Plan, step: int) -> tuple[int, int]:

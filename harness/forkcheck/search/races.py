@@ -15,21 +15,22 @@ def with_races(campaign: Campaign) -> list[Plan]:
     def race(*steps: Step) -> Plan:
         return Plan(workers, (Open(), *steps, Exit()), options=options, quick_exit=Shutdown() in steps)
 
-    def rounds(rival: Step, count: int = _ROUNDS) -> Plan:
-        return race(*(Submit(), Settle(), rival, Collect(), Settle()) * count, Meet(), Shutdown())
+    def rounds(*rivals: Step, count: int = _ROUNDS) -> Plan:
+        """A further task in each round gives the pool something to lose."""
+        return race(*(Submit(), Settle(), *rivals, Submit(), Collect(), Settle()) * count, Meet(), Shutdown())
 
     def ending(*rivals: Step) -> Plan:
         return race(Submit(), Settle(), Submit(), *rivals)
 
     races = [
         rounds(Cancel()),
-        ending(Cancel(), Shutdown(), Collect()),
-        rounds(Submit(workers)),
-        ending(Shutdown(), Collect()),
         rounds(Cancel(running=True)),
+        ending(Cancel(), Shutdown(), Collect()),
+        rounds(),
+        ending(Shutdown(), Collect()),
         *(ending(Shutdown(mode), Collect()) for mode in ("nowait", "cancel", "kill")),
         ending(),
-        rounds(Resize(max(workers - 1, 1)), 1),
+        rounds(Resize(max(workers - 1, 1)), count=1),
     ]
     offered = [
         plan for plan in races if {use for step in plan.steps for use in step.features} <= {"return", *campaign.uses}

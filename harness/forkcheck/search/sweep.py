@@ -20,7 +20,7 @@ from forkcheck.faults import EFFECTS
 from forkcheck.faults.interface import Aim, FaultPoint
 from forkcheck.faults.kill import HANDLED
 from forkcheck.model.faults import KILL, Anchor, Fault, Phase
-from forkcheck.model.history import History
+from forkcheck.model.history import Executed, History
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Coverage
 from forkcheck.search.fault_points import points_in
@@ -40,6 +40,15 @@ class Attack(NamedTuple):
 
     @property
     def kind(self) -> Hashable:
+        """What has turns of its own. At places, so has each call that overtakes a thread or is interrupted."""
+        at, last = self.at, self.faults[-1].kind
+        if not at.point.place:
+            return self.variety
+        is_race = self.is_pause and at.role == "owner"
+        return last, is_race, at.calls if last == "place-interrupt" or (is_race and at.precedes_call) else ()
+
+    @property
+    def variety(self) -> Hashable:
         variety = tuple((fault.action, fault.target) for fault in self.faults)
         actor = self.at.point.actor
         return self.at.role, bool(actor and actor.thread), self.at.point.side == "during", variety
@@ -48,7 +57,7 @@ class Attack(NamedTuple):
     def likeness(self) -> Hashable:
         """A kill at a place has few ways to go, so what led there is left out."""
         is_kill = self.at.point.place and any(KILL in fault.signals for fault in self.faults)
-        return self.at.spot, self.kind, None if is_kill else self.at.path
+        return self.at.spot, self.variety, None if is_kill else self.at.path
 
 
 @dataclass(order=True)
@@ -83,6 +92,8 @@ class Sweep:
         """Heaps, in the order of their turns."""
         self._last: deque[FaultTrial] = deque()
         self._turns = 0
+        self._is_slow = False
+        """Of the workload that is being learnt."""
         self._known: dict[Hashable, Phase] = {}
         self._attacked: set[Hashable] = set()
         self._seen: Counter[Hashable] = Counter()
@@ -91,6 +102,7 @@ class Sweep:
     def learn(self, history: History) -> None:
         """Take in the points of a recorded run."""
         plan = history.plan
+        self._is_slow = bool(history.first(Executed))
         at_calls = [attack for at in points_in(history) for attack in self._attacks(at, plan)]
         self._random.shuffle(at_calls)
         for attack in at_calls:
@@ -121,7 +133,8 @@ class Sweep:
                 chosen = min([first, *others], key=lambda attack: len(anchored[attack.at.anchor]))
                 anchored[chosen.at.anchor].append(chosen)
             else:
-                self._add(plan, [first])
+                self._add(plan, [first], self._seen[first.at.spot, first.kind])
+                self._seen[first.at.spot, first.kind] += 1
         for anchored in rounds.values():
             for together in zip_longest(*anchored.values()):
                 self._add(plan, [*filter(None, together)])
@@ -137,8 +150,8 @@ class Sweep:
         self._first.extend(FaultTrial((0, 0), plan, [*share], is_first=True) for share in shares)
 
     def _add(self, plan: Plan, attacks: list[Attack], repeats: int = 0) -> None:
-        """A run with more faults is worth more."""
-        trial = FaultTrial((repeats - len(attacks), self._random.random()), plan, attacks)
+        """A run with more faults is worth more, and one that starts fresh interpreters takes several times as long."""
+        trial = FaultTrial((repeats + self._is_slow - len(attacks), self._random.random()), plan, attacks)
         heapq.heappush(self._by_kind.setdefault(attacks[0].kind, []), trial)
 
     def _attacks(self, at: FaultPoint, plan: Plan) -> Iterator[Attack]:
