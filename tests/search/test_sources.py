@@ -20,7 +20,7 @@ class UntilShrunk(Progress):
 
 
 def test_a_sweep_finds_and_shrinks_half_a_result_in_futures(workdir):
-    summary, folder = forkcheck.sweep(pool="futures", runs=200, seed=1, jobs=1, progress=UntilShrunk())
+    summary, folder = forkcheck.sweep(pool="futures", runs=400, seed=1, jobs=1, progress=UntilShrunk())
     finding = half_results(summary)[0]
     plan = codec.read_json(folder / finding.replay, Replay).plan
     assert plan.task_count <= 2

@@ -31,7 +31,7 @@ _SERVICE_SECONDS = 50
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
     """A search that is one `among` several scenarios takes only its share of the project's bound."""
-    names = ["aimed"] if sweep else list(dict.fromkeys(config.settings.scenarios or built_in()))
+    names = ["aimed", "places"] if sweep else list(dict.fromkeys(config.settings.scenarios or built_in()))
     scenarios = [_scenario(name) for name in names]
     pool = config.given.pool or _pool_of(scenarios) or config.project.pool or "forkpool"
     if pool == COMMAND:
@@ -39,8 +39,8 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
     usual = {}
     if is_service(pool):
         usual["usual_seconds"] = _SERVICE_SECONDS
-        if not (sweep or config.settings.scenarios):
-            names = [EVENTS.name, *read_service(service_file(pool, import_folders())).scenarios]
+        if sweep or not config.settings.scenarios:
+            names = ["aimed"] if sweep else [EVENTS.name, *read_service(service_file(pool, import_folders())).scenarios]
             scenarios = [_scenario(name) for name in names]
     elif EVENTS in scenarios:
         raise UsageError(f"scenario {EVENTS.name} is for a service, and pool {pool} is none")

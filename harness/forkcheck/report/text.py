@@ -109,7 +109,7 @@ def _coverage(summary: Summary) -> str:
         (phase, f"{coverage.covered:,} of {coverage.known:,}", counts(dict(sorted(coverage.faults.items()))))
         for phase, coverage in summary.coverage.items()
     ]
-    return table([("phase", "points covered", "faults fired"), *rows]) if rows and summary.command == "sweep" else ""
+    return table([("phase", "places attacked", "faults fired"), *rows]) if rows and summary.command == "sweep" else ""
 
 
 def notes(summary: Summary) -> dict[str, str]:
@@ -118,7 +118,7 @@ def notes(summary: Summary) -> dict[str, str]:
     lines = {
         **(account_notes(summary.account) if summary.account else {}),
         "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
-        "fault points covered": points if coverage else "",
+        "places attacked": points if coverage else "",
         "pairs of features covered": f"{pairs.covered:,} of {pairs.possible:,}" if (pairs := summary.pairs) else "",
         **line_notes(summary.lines),
         "only sampled": "ptrace is denied here, so short lives went unseen" if summary.subject.sampled else "",

@@ -100,7 +100,8 @@ class FaultInjector:
         """A thread waits at the place of some fault."""
         state, arrival = self._state, Arrival(self._state.journal, passed)
         arrival.hold()
-        if thread and (node := state.tree.nodes.get(thread.process_number)):
+        # A sample cannot tell a new worker from a helper.
+        if thread and state.tracer.exact and (node := state.tree.nodes.get(thread.process_number)):
             role = node.role
             for index, countdown in list(self._countdowns.items()):
                 if countdown.arrived(thread, role, passed.place):

@@ -39,7 +39,7 @@ class Run:
             tracer, order.plan, order.contract, target.scratch, target.role_rule(), hasty=order.hasty
         )
         state.usual_lines = order.usual_lines
-        state.surveys = order.survey
+        state.surveys = order.survey and tracer.exact
         self._injector = FaultInjector(state, lambda: self._calm.cut_short())
         self._recorder = Recorder(state) if order.record and not order.survey else None
         self._zombies = Zombies(state)
