@@ -24,6 +24,8 @@ BUDGETS = {
     r"(forkcheck run\b.*)": r"\1 --runs 2 --time 2s --seed 1 --jobs 1",
     # Later commands need its finding, however slow the machine is.
     r"(run worker-crash --pool multiprocessing.*) --time 2s": r"\1",
+    # A service may take longer than that to start.
+    r"(run .*--pool (?:celery|php-fpm|\S+\.toml).*) --runs 2 --time 2s": r"\1 --runs 1 --time 20s",
     r"(forkcheck sweep .*)": r"\1 --time 1s --jobs 1",
     r"(forkcheck replay .*)": r"\1 --times 1",
     r"(forkcheck load\b.*)": r"\1 --time 0.2s --workers 1",
@@ -36,7 +38,7 @@ BUDGETS = {
 FAILING = (
     r"run hang.toml|run worker-crash --pool multiprocessing|classic.php|(replay|shrink) \S+no-hang-1.json(?! --pool)"
 )
-FAULTY = r"(run|sweep|load|replay) .*(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|specimens|scorecard)"
+FAULTY = r"(run|sweep|load|replay) .*(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|php-fpm|celery|specimens|scorecard)"
 HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1"
 SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"
 BEFORE = {

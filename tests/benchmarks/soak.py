@@ -9,8 +9,9 @@ from collections import Counter
 from contextlib import ExitStack
 
 import forkcheck
+from forkcheck.model.service import built_in_services
 
-PEERS = ("futures", "multiprocessing", "loky", "pebble", "mpire", "billiard", "gunicorn")
+PEERS = ("futures", "multiprocessing", "loky", "pebble", "mpire", "billiard")
 # It ends by itself with its parent.
 BUSY_LOOP = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10000))"
 
@@ -28,9 +29,10 @@ def soak(pool, scenarios, runs, busy, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pools", nargs="*", default=["forkpool", *PEERS])
+    parser.add_argument("pools", nargs="*", default=["forkpool", *PEERS, *built_in_services()])
     parser.add_argument("--runs", type=int, default=50_000, help="of all scenarios, on forkpool")
     parser.add_argument("--peer-runs", type=int, default=2000, help="of steady, on each peer")
+    parser.add_argument("--service-runs", type=int, default=500, help="of steady, on each service")
     parser.add_argument("--time", help="a bound on each pool's idle part, and on its busy part")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--out", default="reports/soak")
@@ -40,6 +42,7 @@ def main():
     failed = 0
     for pool in arguments.pools:
         scenarios, runs = ((), arguments.runs) if pool == "forkpool" else (("steady",), arguments.peer_runs)
+        runs = arguments.service_runs if pool in built_in_services() else runs
         began = time.monotonic()
         idle = soak(pool, scenarios, runs - runs // 3, False, arguments)
         busy = soak(pool, scenarios, runs // 3, True, arguments)

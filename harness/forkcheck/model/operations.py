@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+MASTER, BROKER = "master", "broker"
+"""The roles under which a service's own processes are named."""
+
 Operation = Literal[
     "reload", "upgrade", "restart", "quick-restart", "kill-master",
     "early-stop", "early-reload", "broker-restart", "broker-drop",

@@ -16,8 +16,8 @@ COMMAND = "command"
 class Program(Value, frozen=True):
     """Its plan has two steps: open returns when it is ready, and exit is called when it is told to stop.
 
-    `bounded` says that the plan's number of workers is a limit. `ready`, `setup`, `teardown` and `verify` are
-    shell commands.
+    `bounded` says that the plan's number of workers is a limit. `ready`, `setup`, `teardown`, `verify` and
+    `load` are shell commands.
     """
 
     arguments: Annotated[tuple[str, ...], Meta(min_length=1)]
@@ -34,6 +34,7 @@ class Program(Value, frozen=True):
     expect_exit: Annotated[int, Meta(ge=0, le=255)] = 0
     verify: str | None = None
     until_drained: bool = False
+    load: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -45,6 +46,8 @@ class Program(Value, frozen=True):
         """It stands in for both steps of its plan."""
         if position == 0:
             return f"run {shlex.join(self.arguments)}" + (", and follow its daemon" if self.daemon else "")
+        if self.load and not self.time:
+            return f"run the load {self.load}, and then send it {self.stop_signal}"
         if self.until_drained:
             return f"once its tasks are done, send it {self.stop_signal}"
         return f"after {self.time:g} s, send it {self.stop_signal}" if self.time else "exit"

@@ -97,7 +97,7 @@ def _read(command: Sequence[str], keywords: dict[str, Any]) -> tuple[Watch, Sett
     program = codec.from_keywords(programs | fixed, Program)
     if program.time is not None and program.time <= 0:
         raise UsageError("time must be more than 0")
-    for name in ("ready", "setup", "teardown", "verify"):
+    for name in ("ready", "setup", "teardown", "verify", "load"):
         script = getattr(program, name)
         if (
             script

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from forkcheck.model import features
 from forkcheck.model.faults import Fail, Fault
+from forkcheck.model.operations import WORDS
 from forkcheck.model.plan import CRASHES, POISONS, Plan
 from forkcheck.model.verdict import Breach, Invariant
 
@@ -47,9 +48,10 @@ def title_of(plan: Plan, invariant: Invariant, breach: Breach) -> str:
     harm += breach.kind.removeprefix("leak of") if invariant == "no-leaks" else ""
     harm = harm.replace("The pool", "The program") if plan.program else harm
     events = list(dict.fromkeys(_events(plan)))[:_MOST_NAMED]
-    uses = sorted(features.causes(plan) - features.harms(plan) - ({"initializer"} if plan.dooms_newborns else set()))[
-        :_MOST_NAMED
-    ]
+    told = {*features.harms(plan), *plan.operations, *["initializer"] * plan.dooms_newborns}
+    uses = sorted(features.causes(plan) - told)[:_MOST_NAMED]
+    if operations := [WORDS[name] for name in plan.operations[:_MOST_NAMED]]:
+        harm = f"{harm.replace('The pool', 'The service')} after {' and '.join(operations)}"
     return harm + (f" when {' and '.join(events)}" if events else "") + (f", with {', '.join(uses)}" if uses else "")
 
 

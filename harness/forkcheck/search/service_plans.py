@@ -55,7 +55,7 @@ def service_plans(campaign: Campaign, seed: int) -> Iterator[Plan]:
     choices = [dict(zip(campaign.options, values, strict=True)) for values in product(*campaign.options.values())]
     for number, hand in enumerate(_hands(campaign, seed)):
         for options in choices:
-            yield _plan(campaign, Dice.seeded(f"{seed}/events/{number}"), hand, options)
+            yield plan_of(campaign, Dice.seeded(f"{seed}/events/{number}"), hand, options)
 
 
 def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
@@ -78,7 +78,7 @@ def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
         yield from alone
 
 
-def _plan(campaign: Campaign, dice: Dice, hand: tuple[str, ...], options: dict[str, Any]) -> Plan:
+def plan_of(campaign: Campaign, dice: Dice, hand: tuple[str, ...], options: dict[str, Any]) -> Plan:
     workers = dice.between(campaign.scenario.workers.low, campaign.scenario.workers.high)
     if hand == ("bad-start",):
         failing: Any = dice.pick(["raises", "raises", "dies"])

@@ -11,6 +11,7 @@ from forkcheck.faults.interface import MS, Script
 from forkcheck.kernel import procfs
 from forkcheck.model.faults import Fault, time_for_faults
 from forkcheck.model.history import OWNER, Passed
+from forkcheck.model.operations import MASTER
 from forkcheck.supervisor.arrivals import Arrival
 from forkcheck.supervisor.points import Countdown, Passage, is_actor
 from forkcheck.supervisor.run_state import RunState
@@ -176,7 +177,11 @@ class FaultInjector:
             return list(state.alive("owner").values())
         if fault.target == "group":
             stats = {process: procfs.stat_of(process.pid) for process in state.present.values() if not process.dead}
-            return [process for process, stat in stats.items() if stat and stat.group == state.tree.nodes[OWNER].pid]
+            # A service's master has a group of its own.
+            leaders = {
+                node.pid for node in state.tree.nodes.values() if node.number == OWNER or node.named_role == MASTER
+            }
+            return [process for process, stat in stats.items() if stat and stat.group in leaders]
         workers = state.alive("worker") if state.ready else {}
         chosen = list(workers.values())
         if fault.target != "workers" and (busy := self._busy_workers(chosen)) is not None:

@@ -79,4 +79,5 @@ def trigger_of(plan: Plan) -> Trigger:
         return "a failed system call"
     if any(fault.point for fault in plan.faults):
         return "a narrow window"
-    return "an ordinary kill or signal" if plan.faults or "worker-death" in features.harms(plan) else "no fault"
+    is_harmed = plan.faults or plan.operations or "worker-death" in features.harms(plan)
+    return "an ordinary kill or signal" if is_harmed else "no fault"

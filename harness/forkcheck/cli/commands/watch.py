@@ -34,6 +34,7 @@ def command(
     expect_exit: Annotated[int | None, _text("N", "The exit status of a good run. [default: 0]")] = None,
     verify: Annotated[str | None, _text("SHELL", "Reads the program's output, and fails if it is wrong.")] = None,
     ready: Annotated[str | None, _text("SHELL", "Faults wait until this command succeeds.")] = None,
+    load: Annotated[str | None, _text("SHELL", "Gives it tasks once it is ready; it is stopped after that.")] = None,
     setup: Annotated[str | None, _text("SHELL", "A command to run before each run.")] = None,
     teardown: Annotated[str | None, _text("SHELL", "A command to run after each run.")] = None,
     daemon: Annotated[bool, Option("--daemon", help="It daemonises: watch the process that it leaves.")] = False,
@@ -53,7 +54,7 @@ def command(
 
     settings: dict[str, Any] = {"max_workers": max_workers, "helpers": helpers, "contract": table_of(contract)}
     settings |= {"time": time, "stop_signal": stop_signal, "stop_grace": stop_grace, "daemon": daemon}
-    settings |= {"ready": ready, "setup": setup, "teardown": teardown, "verify": verify}
+    settings |= {"ready": ready, "setup": setup, "teardown": teardown, "verify": verify, "load": load}
     settings |= {"workers_match": workers_match, "until_drained": until_drained, "expect_exit": expect_exit}
     settings |= {"faults": fault, "runs": runs, "sweep": sweep, "jobs": jobs, "seed": seed, "out": out}
     settings |= {"search_time": search_time, "profile": profile, "baseline": baseline, "shard": shard}

@@ -16,6 +16,7 @@ from forkcheck.model.plan.calls import (
     Flow,
     Meet,
     Open,
+    Operate,
     Pause,
     Reload,
     Resize,
@@ -164,6 +165,10 @@ class Plan(Value, frozen=True):
     @property
     def batches(self) -> list[Submit]:
         return [step for step in self.steps if isinstance(step, Submit)]
+
+    @property
+    def operations(self) -> list[str]:
+        return list(dict.fromkeys(step.what for step in self.steps if isinstance(step, Operate)))
 
     @property
     def dooms_newborns(self) -> bool:

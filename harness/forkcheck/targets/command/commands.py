@@ -15,7 +15,7 @@ from forkcheck.targets.command.launch import launch
 from forkcheck.targets.command.run_folder import RunFolder
 
 _LONGEST_SECONDS = 600
-_NOT_RUN = (126, 127)
+NOT_RUN = (126, 127)
 """The statuses of a shell that could not run its command."""
 
 
@@ -49,6 +49,9 @@ class Commands:
     def start_check(self, command: str) -> Process:
         return self._launch(["/bin/sh", "-c", command], [self._null] * 3)
 
+    def start_load(self, command: str) -> Process:
+        return self._launch(["/bin/sh", "-c", command], self.quiet)
+
     def perform(self, name: str, command: str | None, still_wanted: Callable[[], None] = lambda: None) -> None:
         """What it leaves running, such as a server, lasts until after the tear-down."""
         if command and (failure := self.failure_of(name, command, self._null, still_wanted)):
@@ -63,6 +66,6 @@ class Commands:
             still_wanted()
         ending = f"ended with status {process.status}" if process.gone else f"took over {_LONGEST_SECONDS} s"
         failure = f"the {name} command {ending}\n{state.output.text_from(start)}".strip()
-        if not process.gone or process.status in _NOT_RUN:
+        if not process.gone or process.status in NOT_RUN:
             raise UsageError(failure)
         return failure if process.status else ""

@@ -115,4 +115,7 @@ class CommandEvents:
             self.holders.pop(task, None)
             self.unfinished.discard(task)
         (self._failed.add if word == "failed" else self._failed.discard)(task)
-        state.history.outcomes.add(task, Outcome.VALUE if word == "done" else Outcome.RAISED, self._now)
+        # The load sees only that its request got no answer.
+        is_load = state.plan.program and state.plan.program.load and thread and process == NOBODY
+        failure = Outcome.DROPPED if is_load else Outcome.RAISED
+        state.history.outcomes.add(task, Outcome.VALUE if word == "done" else failure, self._now)

@@ -28,6 +28,7 @@ from forkcheck.targets.command.commands import Commands
 from forkcheck.targets.command.completion import complete
 from forkcheck.targets.command.events import CommandEvents
 from forkcheck.targets.command.live_roles import LiveRoles
+from forkcheck.targets.command.load import Load
 from forkcheck.targets.command.looks import Looks
 from forkcheck.targets.command.patience import CommandPatience
 from forkcheck.targets.command.readiness import Readiness
@@ -63,6 +64,7 @@ class Command(Target):
         program = self._program = state.plan.program
         self._state, self._listener = state, listener
         self._strays: list[Process] = []
+        self._load: Load | None = None
         self._output: IO[bytes] | None = None
         state.history.bounded = program.bounded
         exits = self._exits = ExitStack()
@@ -92,6 +94,8 @@ class Command(Target):
 
     def born(self, process: Process) -> None:
         self._events.writers.born(process)
+        if self._load:
+            self._load.born(process)
         if process.parent and process.parent.number is not None:
             self._listener.admit(process)
             # An elder is past its start by now, and may not last until the next look.
@@ -138,14 +142,24 @@ class Command(Target):
         if not state.ready and self._readiness.has_come():
             state.ready = True
             self._announce(Returned(state.now, 0), thread)
-        is_drained = program.until_drained and (state.ready or not program.ready) and self.patience.is_drained()
+        is_drained = (state.ready or not program.ready) and self._is_drained()
         if is_due and not state.ready and program.ready:
             raise UsageError(f"the time ran out before the readiness check passed: {program.ready}")
         if (is_due or is_drained or self.patience.needs_stop_to_tell()) and self._readiness.allows_stop():
             self._stop(owner, thread, is_early=program.until_drained and not is_drained)
 
+    def _is_drained(self) -> bool:
+        """The load begins here, as the program is now ready for it."""
+        program = self._program
+        if not program.load:
+            return program.until_drained and self.patience.is_drained()
+        self._load = self._load or Load(self._state, program.load, self._commands)
+        return self._load.has_ended() and (not self._events.unfinished or self.patience.is_drained())
+
     def _stop(self, owner: Process, thread: Thread | None, *, is_early: bool) -> None:
         state = self._state
+        if self._load:
+            self._load.cut_off()
         if stall := self.patience.at_stop():
             end_in_stall(state, stall)
             return

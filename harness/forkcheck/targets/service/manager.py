@@ -281,7 +281,7 @@ class Manager:
     def _count_holdings(self) -> Deed:
         state, master = self._state, self._processes.masters[0]
         living = {process.pid for process in self._processes.others()}
-        yield from self._until(lambda: living >= set(procfs.children_of(master.pid)), state.contract.zombie_grace)
+        yield from self._until(lambda: living >= set(procfs.children_of(master.pid)), _RESTLESS_SECONDS)
         yield from self._until_at_rest()
         if not master.dead and (number := master.number):
             counts, kinds = take_census(state, number), descriptors_by_kind(state, number)

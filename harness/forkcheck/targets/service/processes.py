@@ -7,12 +7,12 @@ import socket
 from forkcheck.driver.service import work
 from forkcheck.kernel import procfs
 from forkcheck.model.history import OWNER, Named
+from forkcheck.model.operations import BROKER, MASTER
 from forkcheck.model.units import SignalName
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.target import Listener
 from forkcheck.supervisor.tracking import Process
 from forkcheck.targets.command.launch import launch
-from forkcheck.targets.service.roles import BROKER, MASTER
 from forkcheck.targets.service.setup import PID_FILE, Setup
 
 _ACCEPTS = 0x10000

@@ -2,9 +2,8 @@
 
 from forkcheck.model.faults import Role
 from forkcheck.model.node import Node
+from forkcheck.model.operations import MASTER
 from forkcheck.model.tree import Tree
-
-MASTER, BROKER = "master", "broker"
 
 
 def role_in_service(tree: Tree, node: Node) -> Role:

@@ -110,6 +110,8 @@ class Setup:
     def environment(self) -> dict[str, str]:
         path = os.pathsep.join(filter(None, [*self._path, os.environ.get("PYTHONPATH")]))
         ours = {work.FOLDER: str(self.folder), "PYTHONPATH": path, "TMPDIR": str(self._real_folder)}
+        # A master may execute itself again by the name `python`.
+        ours["PATH"] = os.pathsep.join([os.path.dirname(self._python), *os.get_exec_path()])
         inherited = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
         return inherited | ours | {name: self._filled(value) for name, value in self.service.environment.items()}
 

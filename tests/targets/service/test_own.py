@@ -1,0 +1,73 @@
+"""A service of the user's own. Each flaw in it shows that a check can fail."""
+
+import json
+
+import pytest
+
+RELOADS = ("reload",) * 4
+
+
+def test_a_sound_server_passes_and_its_table_is_in_every_report(cli, server, workdir):
+    arguments = ["--option", "colour=[1, 2]", "--runs", 2, "--jobs", 1, "--out", "out"]
+    done = cli("run", "--pool", server(), *arguments)
+    assert done.returncode == 3, "two runs do not exercise every event"
+    assert "a kill of a busy worker  1 | 1  0 | 0  0 | 0     0 | 0    1 | 1" in done.stdout
+    assert "side by side: colour=1 | colour=2" in done.stdout
+    answers = json.loads((workdir / "out/summary.json").read_text())["account"]["answers"]
+    assert [(answer["options"], answer["failed"]) for answer in answers] == [("colour=1", 1), ("colour=2", 1)]
+    assert "<th>a kill of a busy worker</th>" in next((workdir / "out").glob("*.html")).read_text()
+
+
+def test_it_comes_through_every_event(play, server):
+    played = play(server(), "kill-idle", "kill-all", "restart", "early-stop", "early-reload", *RELOADS)
+    assert (played.breaches, "no-leaks" in played.passed) == ({}, True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "events", "invariant", "text"),
+    [
+        ("os.close(reading)", "pass", RELOADS, "no-leaks", "With each reload, the master is left with more"),
+        ("os.close(leashes.pop(pid))", "pass", ["kill-busy"], "recovers", "The service is left with"),
+        ("os.close(leashes.pop(pid))", "sys.exit(5)", ["kill-busy"], "recovers", "the master exited with 5"),
+        ("os.close(leashes.popitem()[1])", "os.kill(leashes.popitem()[0], 9)", ["restart"], "exactly-once", "restart"),
+        ("received != signal.SIGCHLD", "received == signal.SIGTERM", ["reload"], "no-hang", "A reload does not end"),
+        (
+            "len(leashes) < size",
+            "len(leashes) < (size := size + (received == signal.SIGHUP and not leashes))",
+            ["reload", "kill-idle"],
+            "max-workers",
+            "workers are alive",
+        ),
+    ],
+)
+def test_a_flaw_is_found(play, server, old, new, events, invariant, text):
+    contract = {"patience": "1s"} if "left with" in text and invariant == "recovers" else {}
+    assert text in play(server(old, new), *events, contract=contract).breaches[invariant].text
+
+
+def test_at_least_once_excuses_no_loss(play, server):
+    played = play(server(), "kill-master", contract={"delivery": "at-least-once"})
+    assert played.breaches["exactly-once"].text.startswith("A kill of the master costs")
+
+
+def test_a_long_temporary_folder_does_not_overflow_a_sockets_path(play, server, tmp_path, monkeypatch):
+    (folder := tmp_path / ("x" * 120)).mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert play(server(), "kill-busy").breaches == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('start = ["server"]', "it must use {socket}"),
+        ('strat = ["{socket}"]', "start"),
+        ('start = ["{socket}"]\nfiles = {"../x" = ""}', "plain name"),
+        ('start = ["{socket}"]\ncontract = {may_lose = ["relaod"]}', "reload"),
+        ('start = ["{program}", "{socket}"]\nprogram = "nonesuch"\ninstall = "apt install it"', "apt install it"),
+        ('start = ["false", "{socket}"]', "the master ended with status 1"),
+    ],
+)
+def test_a_wrong_file_is_a_usage_error(cli, workdir, text, cause):
+    (workdir / "mine.toml").write_text(text)
+    done = cli("run", "--pool", "mine.toml", "--jobs", 1)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
