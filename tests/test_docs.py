@@ -38,7 +38,10 @@ BUDGETS = {
 FAILING = (
     r"run hang.toml|run worker-crash --pool multiprocessing|classic.php|(replay|shrink) \S+no-hang-1.json(?! --pool)"
 )
-FAULTY = r"(run|sweep|load|replay) .*(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|php-fpm|celery|specimens|scorecard)"
+FAULTY = (
+    r"(run|sweep|load|replay) .*"
+    r"(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|php-fpm|celery|specimens|scorecard)"
+)
 HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1"
 SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"
 BEFORE = {

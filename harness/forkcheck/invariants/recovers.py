@@ -23,7 +23,7 @@ def check(facts: Facts) -> Verdict:
         breach = Breach("refuses unharmed", text, unprovoked.at)
     if recovery := facts.history.first(Recovery):
         text = f"The service is left with {recovery.has} of its {recovery.had} workers."
-        breach = breach or Breach("too few at once", text, recovery.at, by_waiting=True)
+        breach = Breach("too few at once", text, recovery.at, by_waiting=True, follows_hang=facts.stall is not None)
     breach = _master_exit(facts) or breach
     met = sum(parted.how == "met" for parted in meetings)
     return Verdict.of(breach, {"meetings after faults": met, "prompt refusals": 0 if breach else len(meetings) - met})

@@ -92,7 +92,8 @@ class Tracer(Tracker):
         doomed = []
         births = sum(status >> 16 in _FORKS or not self._knows(tid) for tid, status in stops)
         if births and self.observer and self.observer.crowded(births):
-            doomed = [process for process in self._suspects() if not process.dead and process.is_doomed]
+            # What we started is no worker, and may be in sigwait(), where a signal that it takes looks fatal.
+            doomed = [each for each in self._suspects() if each.parent and not each.dead and each.is_doomed]
             # A fatal signal that was no longer pending has by now stopped its thread.
             stops += _ready_stops()
         # The wait that reports an exit also frees the pid, so it must not be signalled from here on.

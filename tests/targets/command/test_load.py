@@ -2,7 +2,7 @@ import pytest
 
 from forkcheck.model.errors import UsageError
 
-SERVER = 'trap "kill \\$!; wait; exit 0" TERM\nsleep 600 &\ntouch up\nwait'
+SERVER = 'trap "kill \\$!; wait; exit 0" TERM\nsleep 600 &\n: > up\nwait'
 SAY = 'say() { echo "$@" >> "$FORKCHECK_EVENTS"; }; '
 
 
