@@ -12,6 +12,8 @@ from forkcheck.model.verdict import Invariant
 
 _HARMS = {
     r"(worker|helper|owner)-death|stillbirth|interrupt": r"\g<0>",
+    r"kill-master": "owner-death",
+    r"broker-\w+": "broker-outage",
     r"failed-\w+": "failed-call",
     r"un(picklable|loadable)-\w+": "bad-pickle",
 }

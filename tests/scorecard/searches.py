@@ -123,6 +123,8 @@ class _Report:
         if not saved.replays.failed:
             return None
         promise, delay = catalogue.promise_broken_by(pool, finding), catalogue.delay_in(pool, finding)
+        can_export = not self._summary.subject.traits
+        script = self._scratch(finding, "script.py")
         return Cause(
             file=Path(finding.replay).stem,
             invariant=finding.invariant,
@@ -134,7 +136,7 @@ class _Report:
             bugs=tuple(bug.id for bug in catalogue.bugs_in(self._subject) if bug.is_shown_by(finding)),
             delay=delay.text if delay else "",
             promise=promise.name if promise else "",
-            script=commands.export(saved, self._python, self._scratch(finding, "script.py")) if promise else None,
+            script=commands.export(saved, self._python, script) if promise and can_export else None,
         )
 
     def _keep(self, cause: Cause, finding: Finding, kept: Path) -> None:
