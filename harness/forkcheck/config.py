@@ -63,9 +63,13 @@ class Campaign:
 
     @property
     def task_kinds(self) -> list[Any]:
-        allowed = {kind: kind in self.subject.offers for kind in ("nested", "nested-kept", "fork")}
-        allowed |= dict.fromkeys(("daemon", "forked-daemon"), self.contract.ends_task_children)
-        return [kind for kind in self.scenario.load.kinds if allowed.get(kind, True)] or ["return"]
+        return list(filter(self.can_give, self.scenario.load.kinds)) or ["return"]
+
+    def can_give(self, kind: str) -> bool:
+        """Whether the pool has promised to cope with this kind of task."""
+        use = {"nested": "nested", "nested-kept": "nested-kept", "fork": "fork", "forked-daemon": "fork"}.get(kind)
+        leaves_process = kind in ("daemon", "forked-daemon")
+        return use in (None, *self.subject.offers) and (self.contract.ends_task_children or not leaves_process)
 
     @property
     def varied_options(self) -> dict[str, list[Any]]:

@@ -25,6 +25,9 @@ def test_sound_pools_pass_steady(cli, workdir, pool):
     assert summary["invariants"]["exactly-once"]["exercised"]["outcomes"] > 12
     assert summary["invariants"]["recovers"]["verdict"] == "not-applicable"
     assert "kill-busy" in summary["not_exercised"]
+    assert "kill-busy" in summary["left_out"]
+    assert "reload" not in summary["not_exercised"]
+    assert "kill-busy" not in done.stdout
 
 
 def test_a_killed_worker_hangs_multiprocessing_and_the_replay_tells_pools_apart(cli, workdir):

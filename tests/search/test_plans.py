@@ -55,3 +55,9 @@ def test_a_plan_depends_on_its_seed_and_not_on_the_process(tmp_path):
     assert elsewhere.stdout == codec.encode(drawn("chaos", 24))
     assert drawn("chaos", 24) != drawn("chaos", 24, seed=2)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_pool_that_offers_nothing_gets_no_task_that_forks_or_nests():
+    subject = Subject("any", "", contract={"ends_task_children": True})
+    kinds = {kind for name in built_in() for kind in Campaign.of(load_scenario(name), subject, []).task_kinds}
+    assert kinds & {"daemon", "fork", "forked-daemon", "nested", "nested-kept"} == {"daemon"}

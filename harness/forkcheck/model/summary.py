@@ -147,6 +147,8 @@ class Summary(Data, kw_only=True):
     """The history of a passing run, relative to the report's folder."""
     exercised: dict[str, int] = {}
     not_exercised: list[str] = []
+    left_out: list[str] = []
+    """Those of them that the scenarios never draw, however long the search."""
     coverage: dict[Phase, Coverage] = {}
     pairs: Pairs | None = None
     lines: LineTotals | None = None

@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 from forkcheck.config import Campaign, Config, Limits
 from forkcheck.model import features
-from forkcheck.model.contract import Use
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
 from forkcheck.model.pairs import Pairs
@@ -60,7 +59,7 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         session.open(subject, config.seed)
         sources = [source for each in campaigns for source in _sources(each, config.seed, endless=not sweep)]
         session.search(sources, limits, _required)
-        session.summary.not_exercised = _not_exercised(session.summary, campaigns)
+        _note_unexercised(session.summary, campaigns, sweep=sweep)
         menus = [Menu(each) for each in campaigns if not (each.is_aimed_only or is_service(pool))]
         if possible := set().union(*(menu.pairs for menu in menus)):
             session.summary.pairs = Pairs.of(possible, session.totals.pairs)
@@ -106,12 +105,16 @@ def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], limits: Limits
                 probe(supervisor, campaign.contract, campaign.scenario.workers.low, options, limits.deadline)
 
 
-def _not_exercised(summary: Summary, campaigns: list[Campaign]) -> list[str]:
-    offered = [campaigns[0].subject.options, *(campaign.options for campaign in campaigns)]
-    options = (features.option(name, value) for table in offered for name, values in table.items() for value in values)
-    names = (name for kind in (FaultKind, Crash, Use, Work, Poison) for name in get_args(kind))
-    if traits := campaigns[0].subject.traits:
+def _note_unexercised(summary: Summary, campaigns: list[Campaign], *, sweep: bool) -> None:
+    subject = campaigns[0].subject
+    if subject.traits:
         # Most of what a pool may offer has no meaning for a service.
-        names = (name for name in (*required_events(traits), *campaigns[0].subject.offers))
-    known = dict.fromkeys([*names, *options])
-    return [name for name in known if name not in summary.exercised]
+        names = [*required_events(subject.traits), *subject.offers]
+    else:
+        kinds = (kind for group in (Work, Poison) for kind in get_args(group) if campaigns[0].can_give(kind))
+        names = [*get_args(FaultKind), *get_args(Crash), *subject.offers, *kinds]
+    offered = [subject.options, *(campaign.options for campaign in campaigns)]
+    names += (features.option(name, value) for table in offered for name, values in table.items() for value in values)
+    drawn = {name for each in campaigns for name in (*_required(each, ()), *(() if sweep else Menu(each).features))}
+    summary.not_exercised = [name for name in dict.fromkeys(names) if name not in summary.exercised]
+    summary.left_out = [name for name in summary.not_exercised if name not in drawn]

@@ -83,7 +83,12 @@ def combine(parts: Sequence[Summary], *, whole: bool = False) -> Summary:
         findings=_findings(parts, subject.title),
         sample=next((part.sample for part in parts if part.sample), ""),
         exercised=(exercised := dict(sorted(_sum(part.exercised for part in parts).items()))),
-        not_exercised=_distinct(name for part in parts for name in part.not_exercised if name not in exercised),
+        not_exercised=(
+            untried := _distinct(name for part in parts for name in part.not_exercised if name not in exercised)
+        ),
+        left_out=[
+            name for name in untried if all(name in part.left_out for part in parts if name in part.not_exercised)
+        ],
         coverage={
             phase: _coverage([part for part in parts if phase in part.coverage], phase)
             for phase in _distinct(phase for part in parts for phase in part.coverage)

@@ -12,6 +12,7 @@ from forkcheck.model.units import counted
 from forkcheck.report.answers import answer_notes, answer_rows
 from forkcheck.report.lines import line_notes
 from forkcheck.report.pools import named
+from forkcheck.report.unproven import untried
 
 _WIDTH = 110
 _MOST_IDS = 20
@@ -123,7 +124,7 @@ def notes(summary: Summary) -> dict[str, str]:
         **line_notes(summary.lines),
         "only sampled": "ptrace is denied here, so short lives went unseen" if summary.subject.sampled else "",
         "runs that proved less": counts(summary.doubts),
-        "not exercised": ", ".join(summary.not_exercised),
+        "not exercised": untried(summary),
     }
     return {label: text for label, text in lines.items() if text} | baseline_notes(summary)
 

@@ -2,6 +2,7 @@
 
 from typing import get_args
 
+from forkcheck.invariants.facts import listing
 from forkcheck.model.faults import FaultKind
 from forkcheck.model.plan import CRASHES
 from forkcheck.model.summary import Summary, Tally
@@ -29,6 +30,15 @@ def unproven(summary: Summary) -> dict[str, str]:
     notes["runs that proved less"] = "; ".join(doubts)
     notes["only sampled"] = _SAMPLED if summary.subject.sampled else ""
     return {label: note for label, note in notes.items() if note}
+
+
+def untried(summary: Summary) -> str:
+    """Names what a longer search would reach, and only counts what it takes other scenarios to reach."""
+    missed = [name for name in summary.not_exercised if name not in summary.left_out]
+    faults = sum(_group(name) == "faults" for name in summary.left_out)
+    sizes = {"fault": faults, "other feature" if faults else "feature": len(summary.left_out) - faults}
+    others = " and ".join(counted(size, noun) for noun, size in sizes.items() if size)
+    return "; ".join(filter(None, [listing(missed), others and f"{others} that these scenarios do not draw"]))
 
 
 def doubt_of(name: Invariant, result: Result) -> str:
