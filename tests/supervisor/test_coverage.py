@@ -115,3 +115,15 @@ def test_the_line_at_which_a_fault_fired_is_attacked_and_new_lines_may_let_a_sig
         settled = next(result for result in (run(faults=(fault,)) for _ in range(30)) if not result.reach.ran)
     assert marks_in(first.reach.attacked) == {"pipe"}
     assert first.is_disturbed and not settled.is_disturbed
+
+
+def test_what_the_interpreter_loads_as_it_starts_is_not_the_pool(workdir, monkeypatch):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text("import hooked\n")
+    Path("site/hooked.py").write_text("import atexit\n@atexit.register\ndef leave():\n    open('left', 'w').close()\n")
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("site"))
+    with recording() as run:
+        ran = run().reach.ran
+        assert Path("left").exists()
+    assert "after" in marks_in(ran)
+    assert os.path.realpath("site/hooked.py") not in ran

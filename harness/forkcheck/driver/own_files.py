@@ -11,7 +11,8 @@ import os
 
 _STANDARD = os.path.dirname(os.__file__) + os.sep
 _FORKCHECK = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_POOLS_IN_STANDARD = tuple(_STANDARD + name + os.sep for name in ("concurrent", "multiprocessing", "site-packages"))
+_STANDARD_POOLS = tuple(_STANDARD + name + os.sep for name in ("concurrent", "multiprocessing"))
+_INSTALLED = _STANDARD + "site-packages" + os.sep
 _IMPORT_HOOKS = ("__editable__", "_virtualenv.py", "_distutils_hack", "sitecustomize.py")
 """Installers leave these among the packages, and they run in every import."""
 
@@ -20,4 +21,8 @@ def is_own(path: str) -> bool:
     """`path` is a code object's `co_filename`."""
     if path.startswith(("<", _FORKCHECK)) or any(os.sep + name in path for name in _IMPORT_HOOKS):
         return False
-    return path.startswith(_POOLS_IN_STANDARD) or not path.startswith(_STANDARD)
+    return is_standard_pool(path) or path.startswith(_INSTALLED) or not path.startswith(_STANDARD)
+
+
+def is_standard_pool(path: str) -> bool:
+    return path.startswith(_STANDARD_POOLS)

@@ -20,6 +20,7 @@ from forkcheck.driver.adapter import Adapter
 from forkcheck.driver.coverage import recorder
 from forkcheck.driver.journal import Journal, describe
 from forkcheck.driver.loader import LoadError, load_adapter
+from forkcheck.driver.own_files import is_own, is_standard_pool
 from forkcheck.driver.owner import Owner
 from forkcheck.driver.quick_exit import skip_teardown
 
@@ -39,10 +40,11 @@ def serve(pool: str, answers: int) -> None:
     _redirect(os.devnull, os.O_RDONLY, 0)
     os.set_inheritable(answers, False)
     reset_inheritance()
+    bystanders = _loaded_by_site()
     with open(answers, "w") as answer:
         try:
             adapter_class = load_adapter(pool)
-            description = json.dumps(_description(pool, adapter_class))
+            description = json.dumps({**_description(pool, adapter_class), "bystanders": bystanders})
         except BaseException as error:
             reason = str(error) if isinstance(error, LoadError) else describe(error)
             print(json.dumps({"error": f"cannot load pool {pool}: {reason}"}), file=answer)
@@ -78,6 +80,12 @@ def own(job: dict[str, Any]) -> None:
     running.perform()
     if job["plan"]["quick_exit"]:
         skip_teardown(Journal.at(job["events"]))
+
+
+def _loaded_by_site() -> list[str]:
+    """The files that a `.pth` file or `sitecustomize` has imported. Their hooks run at each fork or exit."""
+    files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
+    return [file for file in files if isinstance(file, str) and is_own(file) and not is_standard_pool(file)]
 
 
 def _import_ahead() -> None:

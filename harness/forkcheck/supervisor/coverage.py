@@ -20,11 +20,13 @@ class Coverage:
         self._map = LineMap(self.path)
         self._map.is_thorough = True
         self._told: Lines = {}
+        self._bystanders: set[str] = set()
         # Another interpreter gets some packages through links that go with the supervisor.
         self._real = functools.cache(os.path.realpath)
 
-    def imported(self) -> None:
-        """A file that no run uses is left out."""
+    def imported(self, bystanders: list[str]) -> None:
+        """A file that no run uses is left out, and so are `bystanders`, which were there before the pool."""
+        self._bystanders = set(map(self._real, bystanders))
         self._map.news(SUPERVISOR)
 
     def begin(self, *, may_slow: bool) -> None:
@@ -35,6 +37,8 @@ class Coverage:
         reach = result.reach = Reach(is_partial=self._map.needs_tracing and not is_traced)
         for slot in self._map.news(SUPERVISOR):
             file, lines = self._real(self._map.file_of(slot)), self._map.lines_of(slot)
+            if file in self._bystanders:
+                continue
             told = self._told.setdefault(file, set())
             reach.ran[file] = lines - told
             told |= lines

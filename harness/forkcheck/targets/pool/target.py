@@ -80,8 +80,6 @@ class Pool(Target):
         first, last = ([], []) if spec.python == sys.executable else _lend_packages(Path(spec.scratch))
         self._send({"pool": spec.pool, "first": first + spec.path, "last": last})
         self.subject = self._await_subject(answers)
-        if self.coverage:
-            self.coverage.imported()
         self._lasting_files = set(os.listdir(spec.scratch))
 
     def role_rule(self) -> RoleRule:
@@ -159,6 +157,9 @@ class Pool(Target):
         answer = msgspec.json.decode(line)
         if "error" in answer:
             raise UsageError(answer["error"])
+        bystanders = answer.pop("bystanders")
+        if self.coverage:
+            self.coverage.imported(bystanders)
         return codec.convert(answer, Subject, f"the adapter of pool {self._spec.pool}")
 
     def _ended_early(self) -> UsageError:
