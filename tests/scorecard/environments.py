@@ -11,6 +11,8 @@ from pathlib import Path
 from catalogue import Subject
 
 _BUILDING = threading.Lock()
+_INSTALL = ("--quiet", "--compile-bytecode")
+"""Where Python may write no bytecode, each new worker would compile the library again."""
 
 
 class Unavailable(Exception):
@@ -32,7 +34,7 @@ def _environment(subject: Subject, folder: Path) -> Path:
     requirements = [subject.package, *subject.extras]
     if not ready.exists() or ready.read_text().split() != requirements:
         _run(interpreter, "-m", "venv", "--clear", "--without-pip", environment)
-        _run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python, *requirements)
+        _run(sys.executable, "-m", "uv", "pip", "install", *_INSTALL, "--python", python, *requirements)
         ready.write_text(" ".join(requirements))
     return python
 
