@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from forkcheck.model.summary import Finding
 from forkcheck.model.verdict import Invariant
+from forkcheck.targets.kinds import is_service
 
 _HARMS = {
     r"(worker|helper|owner)-death|stillbirth|interrupt": r"\g<0>",
@@ -17,7 +18,7 @@ _HARMS = {
     r"failed-\w+": "failed-call",
     r"un(picklable|loadable)-\w+": "bad-pickle",
 }
-_LONG_SECONDS, _SHORT_SECONDS = 60, 25
+_BUG_SECONDS, _SERVICE_SECONDS, _POOL_SECONDS = 60, 50, 25
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -110,7 +111,9 @@ class Catalogue(Record):
         return [bug for bug in (*self.known, *self.blind) if bug.subject == subject.name]
 
     def seconds_for(self, subject: Subject) -> int:
-        return _LONG_SECONDS if self.bugs_in(subject) else _SHORT_SECONDS
+        if self.bugs_in(subject):
+            return _BUG_SECONDS
+        return _SERVICE_SECONDS if is_service(subject.pool) else _POOL_SECONDS
 
     def delay_in(self, pool: str, finding: Finding) -> Delay | None:
         return next((delay for delay in self.delays if delay.pool == pool and delay.fits(finding)), None)
@@ -118,7 +121,9 @@ class Catalogue(Record):
     def promise_broken_by(self, pool: str, finding: Finding) -> Promise | None:
         """A use that the catalogue does not name is taken to be undocumented, so that nobody is wrongly accused."""
         uses = [cause for cause in finding.causes if not _harm_in(cause)]
-        is_documented = all(
+        # No pool says what becomes of a signal handler that its workers inherit.
+        has_handler = any(step.startswith("install a handler") for step in finding.steps)
+        is_documented = not has_handler and all(
             _is_among(use, self.uses) and not _is_among(use, self.undocumented.get(pool, ())) for use in uses
         )
         # Shrinking drops the shutdown wherever it can, so its absence is a harm only if the failure comes at the exit.

@@ -60,8 +60,8 @@ def _scores(catalogue: Catalogue, results: Results) -> Iterator[str]:
         return f"{outcomes.count(True)} of {len(outcomes)}{undecided}"
 
     rows, most = [], max(bug.seeds for bug in catalogue.known)
-    if catalogue.blind:
-        rows.append(["[blind](#blind-bugs): the search was built without sight of them", "one", score(catalogue.blind)])
+    label, figure = ("[blind](#blind-bugs)", score(catalogue.blind)) if catalogue.blind else ("blind", "not measured")
+    rows.append([f"{label}: the search was built without sight of them", "one", figure])
     for seeds in sorted({bug.seeds for bug in catalogue.known}, reverse=True):
         bugs = [bug for bug in catalogue.known if bug.seeds == seeds]
         rule = f"{seeds // 2 + 1} of {seeds}" if seeds > 1 else "one"
@@ -72,9 +72,14 @@ def _scores(catalogue: Catalogue, results: Results) -> Iterator[str]:
         )
         rows.append([which, rule, score(bugs)])
     yield _table(["real bugs", "seeds that must find each", "found"], rows)
-    for cores, at_once in sorted({(each.cores, each.at_once) for each in results.searches}):
-        company = f"{at_once} searches at a time" if at_once > 1 else "One search at a time"
-        yield f"{company} shared {counted(cores, 'core')} with the checks of earlier findings.\n"
+    if cores := sorted({each.cores for each in results.searches}):
+        machine = " or ".join(counted(each, "core") for each in cores)
+        yield f"The searches shared {machine} with the checks of earlier findings.\n"
+
+
+def _effort(search: Search) -> str:
+    company = f", {search.at_once} searches at a time" if search.at_once > 1 else ""
+    return f"{counted(search.runs, 'run')} in {search.seconds} s{company}"
 
 
 def mark(card: Card, invariant: Invariant) -> str:
@@ -95,7 +100,7 @@ def _overview(search: Search, card: Card) -> list[str]:
 
 def _bugs(bugs: Iterable[Bug], results: Results) -> str:
     def row(bug: Bug) -> list[str]:
-        tries = [f"{each.outcomes[bug.id]} ({each.seconds} s, {each.runs} runs)" for each in results.searches_for(bug)]
+        tries = [f"{each.outcomes[bug.id]} ({_effort(each)})" for each in results.searches_for(bug)]
         tries += ["the search could not run"] if bug.subject in results.errors else []
         verdict = {True: "yes", False: "no", None: "open"}[results.is_found(bug)]
         return [bug.id, bug.subject, bug.fixed, bug.trigger, _issue(bug.report), verdict, "; ".join(tries)]
@@ -111,7 +116,7 @@ def _causes(search: Search, card: Card, reports: dict[str, str]) -> list[str]:
     left_out = f" Left out, since they did not replay: {counted(card.left_out, 'finding')}." if card.left_out else ""
     return [
         f"## {search.title}\n",
-        f"{counted(search.runs, 'run')} in {search.seconds} s, with seed {search.seed}.{left_out}\n",
+        f"{_effort(search)}, with seed {search.seed}.{left_out}\n",
         *([_table([*_HEADS, "steps"], rows)] if rows else []),
     ]
 

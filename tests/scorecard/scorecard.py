@@ -18,6 +18,8 @@ from searches import Searcher
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
+_THREADS_FOR_A_SLOT = 4
+"""The checks of a search's findings may take longer than the next searches."""
 
 
 class Scorecard:
@@ -35,14 +37,19 @@ class Scorecard:
         self._page.write_text(render(self.catalogue, self.results))
 
     def measure(self, searcher: Searcher, subjects: list[Subject]) -> None:
-        """Seed by seed, so that a run that is cut short has the first of each subject."""
-        blind = {bug.subject for bug in self.catalogue.blind}
-        subjects = sorted(subjects, key=lambda subject: (subject.name not in blind, subject.old))
+        """Seed by seed, so that a run that is cut short has the first of each subject.
+
+        A blind bug has only one search, so that comes first and has the machine to itself.
+        """
+        blind = [each for each in subjects if any(bug in self.catalogue.blind for bug in self.open_bugs(each))]
         self.results.errors = sorted(set(self.results.errors) - {subject.name for subject in subjects})
+        self._search_all(searcher.alone(), blind, 1)
         for seed in range(1, max(bug.seeds for bug in self.catalogue.known) + 1):
-            with ThreadPoolExecutor(2 * searcher.at_once) as threads:
-                for _ in threads.map(lambda subject, seed=seed: self._search(searcher, subject, seed), subjects):
-                    pass
+            self._search_all(searcher, sorted(subjects, key=lambda subject: subject.old), seed)
+
+    def _search_all(self, searcher: Searcher, subjects: list[Subject], seed: int) -> None:
+        with ThreadPoolExecutor(_THREADS_FOR_A_SLOT * searcher.at_once) as threads:
+            list(threads.map(lambda subject: self._search(searcher, subject, seed), subjects))
 
     def open_bugs(self, subject: Subject) -> list[Bug]:
         return [bug for bug in self.catalogue.bugs_in(subject) if self.results.is_found(bug) is None]
@@ -87,7 +94,7 @@ def main() -> int:
     parser.add_argument("--resume", action="store_true", help="keep the results so far, and go on")
     parser.add_argument("--page-only", action="store_true", help="search nothing, and write the page from the results")
     parser.add_argument("--build-only", action="store_true", help="search nothing, and make the virtualenvs")
-    parser.add_argument("--seconds", type=int, help="for each search, in place of 60 or 25")
+    parser.add_argument("--seconds", type=int, help="for each search, in place of 25 to 60")
     parser.add_argument("--at-once", type=int, default=1, metavar="N", help="searches that share the machine")
     parser.add_argument("--blind", type=Path, metavar="FILE", help="the blind bugs, in place of blind.toml")
     parser.add_argument("--out", type=Path, default=_ROOT / "reports", help="the page's folder")

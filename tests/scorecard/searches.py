@@ -36,11 +36,15 @@ class Searcher:
     def __post_init__(self) -> None:
         self._slots = threading.Semaphore(self.at_once)
 
+    def alone(self) -> Searcher:
+        return Searcher(self.catalogue, self.work, self.kept, 1, self.seconds)
+
     def search(self, subject: Subject, seed: int, bugs: list[Bug], *, with_card: bool) -> Search:
-        """A search that makes no card is there only for the bugs, and ends when it has them."""
+        """A search that makes no card is there only for the bugs, and ends when it has them, unless one is blind."""
         seconds = self.seconds or self.catalogue.seconds_for(subject)
         python, folder = python_for(subject, self.work), self.work / "searches" / subject.name / f"seed-{seed}"
-        for until in ([],) if with_card else (bugs, []):
+        is_whole = with_card or any(bug in self.catalogue.blind for bug in bugs)
+        for until in ([],) if is_whole else (bugs, []):
             with self._slots:
                 summary = commands.search(subject, python, seed, seconds, until, folder)
             if not summary.runs:
@@ -152,9 +156,12 @@ def one_for_each(causes: list[Cause]) -> list[Cause]:
     """Those that show one listed bug, or read alike, are one cause. The best confirmed stands for it."""
     kept: list[Cause] = []
     for cause in sorted(causes, key=lambda each: (not each.is_bold, not each.steps)):
-        if not any(set(each.bugs) & set(cause.bugs) or _reads_alike(each, cause) for each in kept):
+        same = next((each for each in kept if set(each.bugs) & set(cause.bugs) or _reads_alike(each, cause)), None)
+        if same is None:
             kept.append(cause)
-    return [cause for cause in causes if cause in kept]
+        else:
+            same.also = sorted({*same.also, cause.invariant, *cause.also} - {same.invariant})
+    return [cause for cause in causes if any(cause is each for each in kept)]
 
 
 def _reads_alike(clear: Cause, other: Cause) -> bool:

@@ -74,6 +74,8 @@ IN_TASK = {"title": "The pool hangs when a worker dies in a task", "steps": ["su
         ("futures", finding("worker-death", invariant="no-zombies"), None),
         ("futures", finding(**AT_EXIT), "clean exit"),
         ("multiprocessing", finding(**AT_EXIT), None),
+        ("multiprocessing", finding("shutdown-kill"), "documented use"),
+        ("multiprocessing", finding("shutdown-kill", steps=["install a handler for SIGTERM"]), None),
         ("multiprocessing", finding("worker-death"), None),
         ("loky", finding("worker-death", "start_method=fork"), None),
         ("pebble", finding("worker-death", **IN_TASK), "ProcessExpired"),
@@ -118,7 +120,9 @@ def test_an_option_is_named_only_if_it_is_known_to_matter():
 
 def test_rows_of_one_cause_are_joined_and_the_confirmed_one_stays():
     bold, other = cause(title="b", bugs=("8",), promise="p", script=Rate(5, 5)), cause(title="c")
-    assert one_for_each([cause(title="a", bugs=("8",)), bold, other, cause(title="c", steps=[])]) == [bold, other]
+    joined = cause(title="a", bugs=("8",), invariant="recovers")
+    assert one_for_each([joined, bold, other, cause(title="c", steps=[])]) == [bold, other]
+    assert (bold.also, other.also) == (["recovers"], [])
 
 
 def test_bugs_with_no_public_report_come_first():
@@ -138,6 +142,9 @@ class Scripted:
     def __init__(self, seeds):
         self.seeds, self.asked = seeds, []
 
+    def alone(self):
+        return self
+
     def search(self, subject, seed, bugs, *, with_card):
         self.asked.append((seed, [bug.id for bug in bugs]))
         outcomes = {bug.id: "found" if seed in self.seeds[bug.id] else "missed" for bug in bugs}
@@ -156,6 +163,15 @@ def test_seeds_are_spent_only_on_what_is_open_and_a_blind_bug_has_one_search_eve
     assert list(map(scorecard.results.is_found, (*known, *catalogue.blind))) == [True, False, True, False]
     scorecard.results.searches.clear()
     assert scorecard.open_bugs(subject) == known
+
+
+def test_a_blind_bug_is_searched_first_and_no_second_seed_comes_before_a_first(tmp_path):
+    subjects = tuple(Subject(pool=name, old=True) for name in "abc")
+    *known, blind = (Bug(id=name, subject=name, trigger="", invariants=(), seeds=3) for name in "abc")
+    catalogue = Catalogue(format=2, subjects=subjects, known=tuple(known), blind=(replace(blind, seeds=1),))
+    searcher = Scripted(dict.fromkeys("abc", (1, 2)))
+    Scorecard(catalogue, tmp_path).measure(searcher, list(subjects))
+    assert (searcher.asked[0], [seed for seed, _ in searcher.asked]) == ((1, ["c"]), [1, 1, 1, 2, 2])
 
 
 def test_a_search_ends_once_it_has_its_bug(tmp_path):
