@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject, Traits
 from forkcheck.model.errors import UsageError, suggest
-from forkcheck.model.faults import AIMED
+from forkcheck.model.faults import AIMED, Fault
 from forkcheck.model.paths import PROJECT_FILE, nearby, portable, project_root
 from forkcheck.model.plan import CRASHES
 from forkcheck.model.program import Program
@@ -82,6 +82,13 @@ class Campaign:
         """Whether all its plans come from a sweep."""
         kinds = self.scenario.faults.kinds
         return bool(kinds) and AIMED.issuperset(kinds)
+
+    def may_aim(self, fault: Fault) -> bool:
+        """A service's owner is forkcheck's own client, whose death stands for that of the master."""
+        traits = self.subject.traits
+        if traits and (fault.site == "owner" or (fault.victim == "owner" and not traits.workers_watch_master)):
+            return False
+        return self.contract.survives_helper_death or not (fault.lethal and fault.victim == "helper")
 
     def allows(self, options: dict[str, Any]) -> bool:
         chosen = {features.option(*item) for item in options.items()}

@@ -20,6 +20,8 @@ _CRASH_STATUS = 7
 """Pools give meanings of their own to lower ones."""
 _SLOW_START_SECONDS = 0.12
 """Longer than the tenth of a second at which many pools look after their workers."""
+_LONG_LINE_BYTES = 300_000
+"""More than a pipe or a socket holds."""
 
 NESTING = ("nested", "nested-kept")
 _kept_pools: dict[int, Any] = {}
@@ -134,6 +136,8 @@ def _act(order: Order, journal: Journal) -> None:
         _CRASHES[kind]()
     elif kind in ("raise", "unpicklable-exception", "unloadable-exception"):
         raise TaskError(f"task {order.number} fails on purpose", extra_for(kind, "exception", 0, order.error))
+    elif kind == "log":
+        print("." * _LONG_LINE_BYTES, file=sys.stderr, flush=True)
     elif kind == "subprocess":
         _run_shell(f"sleep {order.seconds:.3f}")
     elif kind == "daemon":

@@ -7,8 +7,10 @@ from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.stories import irregular_stories
 from forkcheck.model import features
 from forkcheck.model.answers import Answer, joint_answers
-from forkcheck.model.history import Asked, Crashed, Delayed, Fired, Meeting, Operated, Outcome, Parted, Recovery
+from forkcheck.model.faults import Fault
+from forkcheck.model.history import Asked, Called, Crashed, Delayed, Fired, Meeting, Operated, Outcome, Parted, Recovery
 from forkcheck.model.operations import EXIT, WORDS
+from forkcheck.model.plan import POISONS, Plan, Submit
 
 _KILLS = {
     "kill-busy": "a kill of a busy worker",
@@ -16,6 +18,7 @@ _KILLS = {
     "kill-several": "a kill of several workers",
     "kill-all": "a kill of all workers",
 }
+_LOGGING, _STUCK = "a kill of a worker as it logs", "a task that outlasts its time limit"
 
 
 def answers_of(facts: Facts) -> list[Answer]:
@@ -25,10 +28,10 @@ def answers_of(facts: Facts) -> list[Answer]:
         return []
     rounds = _rounds(facts)
     ends = [end for end, _ in rounds]
-    for story in irregular_stories(history) if rounds else ():
+    for story in (each for each in irregular_stories(history) if each.kind not in POISONS):
         outcome, at = story.outcomes[0] if story.outcomes else (Outcome.ABANDONED, history.end)
         place = bisect_right(ends, at)
-        if place < len(rounds) and (answer := rounds[place][1]) and not story.is_meant_to_fail:
+        if place < len(rounds) and (answer := rounds[place][1]):
             answer.lost += outcome == Outcome.DROPPED
             answer.failed += outcome in (Outcome.ERROR, Outcome.BROKEN)
             answer.repeated += len(story.starts) > 1
@@ -45,27 +48,36 @@ def _rounds(facts: Facts) -> list[tuple[float, Answer | None]]:
     plan, rounds = facts.plan, list[tuple[float, Answer | None]]()
     options = " ".join(features.option(*item) for item in sorted(plan.options.items()))
     events: dict[object, tuple[str, int]] = {}
-    is_short = False
+    is_short = has_exited = False
     for event in facts.history.events:
         match event:
             case Fired() if (fault := plan.faults[event.fault]).lethal:
-                events.setdefault(event.fault, (_KILLS.get(fault.kind, ""), event.at))
+                events.setdefault(event.fault, (_name_of(plan, fault), event.at))
+            case Called() if isinstance(step := plan.steps[event.step], Submit) and step.timeout_ms is not None:
+                events[_STUCK] = (_STUCK, event.at)
             case Crashed():
                 always = any(task.always for batch in plan.batches for task in batch.tasks)
                 name = "a task that always kills its worker" if always else "a task that kills its worker"
                 events.setdefault(name, (name, event.at))
-            case Operated() if event.what != EXIT:
+            case Operated() if event.what == EXIT:
+                has_exited = True
+            case Operated():
                 events[event.at, event.what] = (WORDS[event.what], event.at)
             case Recovery():
                 is_short = True
             case Parted(how="met" | "stuck" | "waited"):
-                rounds.append(
-                    (event.at, _answer(facts, events, options, event.how == "met" and not is_short, event.at))
-                )
-                events, is_short = {}, False
+                if answer := _answer(facts, events, options, event.how == "met" and not is_short, event.at):
+                    answer.exits = int(has_exited)
+                rounds.append((event.at, answer))
+                events, is_short, has_exited = {}, False, False
     if facts.stall:
         rounds.append((math.inf, _answer(facts, events, options, False, facts.stall.at)))
     return rounds
+
+
+def _name_of(plan: Plan, fault: Fault) -> str:
+    step = plan.steps[fault.anchor.step]
+    return _LOGGING if isinstance(step, Submit) and step.kinds == {"log"} else _KILLS.get(fault.kind, "")
 
 
 def _answer(

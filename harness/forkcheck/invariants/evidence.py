@@ -8,7 +8,20 @@ from msgspec.structs import replace
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.model.frames import Frame, own_frames
-from forkcheck.model.history import Born, Census, Crashed, Fired, History, Orphans, Parted, Reached, Stack, Stall
+from forkcheck.model.history import (
+    Born,
+    Census,
+    Crashed,
+    Fired,
+    History,
+    Operated,
+    Orphans,
+    Parted,
+    Reached,
+    Stack,
+    Stall,
+)
+from forkcheck.model.operations import EXIT
 from forkcheck.model.verdict import Breach
 
 _MOST_FRAMES, _MOST_TRACEBACKS, _MOST_UNUSUAL, _MOST_LETTERS = 4, 2, 8, 160
@@ -97,7 +110,10 @@ def tracebacks(history: History) -> list[Traceback]:
     An error that the plan itself raised counts only if it ended a thread, as pools rightly print the others.
     """
     found: dict[object, Traceback] = {}
-    for thread, process, body, error in _TRACEBACK.findall(history.output):
+    printed = _TRACEBACK.findall(history.output)
+    # A master's last words say why it ended.
+    has_exited = any(event.what == EXIT for event in history.all(Operated))
+    for thread, process, body, error in reversed(printed) if has_exited else printed:
         frames = [Frame.of(file, int(line), function) for file, line, function in _FRAME.findall(body)][::-1]
         if (own := own_frames(frames)) and (thread or not _OURS.search(error)):
             found.setdefault(own[0], Traceback(thread or (process and f"process {process}"), error, frames))
@@ -116,7 +132,7 @@ def thread_lines(facts: Facts, stacks: list[Stack]) -> tuple[str, ...]:
         node = facts.tree.nodes[stack.process]
         command = (node.command or node.inherited_command)[:_MOST_LETTERS]
         waits = ", ".join(filter(None, [stack.waits or f"is in {stack.syscall}", stack.holder]))
-        return node.role, waits, *(_frame_lines(stack.frames) or ([f"$ {command}"] if command else []))
+        return node.noun, waits, *(_frame_lines(stack.frames) or ([f"$ {command}"] if command else []))
 
     lines = []
     for (role, waits, *places), (first, *rest) in groupby(stacks, told):

@@ -17,6 +17,8 @@ class Answer(Data):
     failed: int = 0
     recovery_seconds: float = 0
     unrecovered: int = 0
+    exits: int = 0
+    """How often the master then ended by itself, and was started again."""
     wait: str = ""
     """For how long a delayed task would really wait."""
 
@@ -25,7 +27,7 @@ def joint_answers(answers: Iterable[Answer]) -> list[Answer]:
     rows: dict[tuple[str, str], Answer] = {}
     for answer in answers:
         row = rows.setdefault((answer.event, answer.options), Answer(answer.event, answer.options, times=0))
-        for name in ("times", "lost", "repeated", "delayed", "failed", "unrecovered"):
+        for name in ("times", "lost", "repeated", "delayed", "failed", "unrecovered", "exits"):
             setattr(row, name, getattr(row, name) + getattr(answer, name))
         row.recovery_seconds, row.wait = max(row.recovery_seconds, answer.recovery_seconds), row.wait or answer.wait
     return [rows[key] for key in sorted(rows)]

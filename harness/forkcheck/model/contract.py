@@ -75,6 +75,7 @@ class Traits(Value, frozen=True):
     runs_python: bool
     has_idle_workers: bool
     rounds: int
+    workers_watch_master: bool = False
 
 
 class Subject(Data):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from forkcheck.model.faults import Role
 from forkcheck.model.history import OWNER
+from forkcheck.model.operations import MASTER
 from forkcheck.model.units import signal_name
 
 _PYTHON = re.compile(r"(^|/)(python|pypy)[^/ ]*( |$)")
@@ -88,7 +89,11 @@ class Node:
 
     @property
     def name(self) -> str:
-        return "the owner" if self.number == OWNER else f"{self.role} {self.number} (pid {self.pid})"
+        return "the owner" if self.number == OWNER else f"{self.noun} {self.number} (pid {self.pid})"
+
+    @property
+    def noun(self) -> str:
+        return MASTER if self.named_role == MASTER else self.role
 
     @property
     def fate(self) -> str:

@@ -47,10 +47,11 @@ class Service(Value, frozen=True):
     fewest_workers: Workers = 1
     daemon: bool = False
     master_for_each: bool = False
+    workers_watch_master: bool = False
     on_demand: tuple[str, ...] = ()
     uses: tuple[Use, ...] = ()
     scenarios: tuple[str, ...] = ()
-    rounds: Annotated[int, Meta(ge=1, le=100)] = 3
+    rounds: Annotated[int, Meta(ge=1, le=100)] = 1
     contract: dict[str, Any] = {}
 
     def __post_init__(self) -> None:
@@ -103,6 +104,7 @@ class Service(Value, frozen=True):
             runs_python=not self.is_relayed,
             has_idle_workers=not self.master_for_each,
             rounds=self.rounds,
+            workers_watch_master=self.workers_watch_master,
         )
 
 

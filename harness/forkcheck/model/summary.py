@@ -67,6 +67,7 @@ class Finding(Data, kw_only=True):
     runs: int = 1
     replays: Rate
     shrunk: bool = False
+    exportable: bool = True
     replay: str = ""
     history: str = ""
     subject: str = ""

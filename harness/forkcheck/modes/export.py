@@ -7,6 +7,7 @@ from typing import NamedTuple
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.history import History
+from forkcheck.model.service import is_service
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.modes.replay import failing_run
@@ -35,8 +36,11 @@ def export(finding: Path, to: Path | None, given: Settings) -> Exported:
     for path in (script, report):
         if path.exists() and not (path.is_file() and MARK.encode() in path.read_bytes()):
             raise UsageError(f"{path} exists, and is no earlier export: choose another name with --to")
-    if codec.read_json(finding, Replay).plan.open_ended:
+    stored = codec.read_json(finding, Replay)
+    if stored.plan.open_ended:
         raise Unexportable("it is about a watched program, whose command is its own script")
+    if is_service(stored.pool):
+        raise Unexportable("it is about a service, which needs a manager and a client")
     with failing_run(finding, given) as (failure, target):
         if not failure:
             raise HarnessError("the plan does not fail any more, so there is nothing for a script to show")

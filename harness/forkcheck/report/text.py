@@ -72,7 +72,7 @@ def commands(finding: Finding, folder: Path | None) -> list[str]:
     """With no `folder`, they are for a file of the report, which may be read wherever the report was copied to."""
     path = shlex.quote(str(folder / finding.replay) if folder else finding.replay)
     further = (
-        ["export"] * (finding.scenario not in ("watch", "events"))
+        ["export"] * (finding.exportable and finding.scenario != "watch")
         if finding.shrunk and finding.replays.tried
         else ["shrink"]
     )

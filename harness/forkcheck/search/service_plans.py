@@ -12,7 +12,7 @@ from typing import Any, cast
 from forkcheck.config import Campaign
 from forkcheck.model.contract import Traits
 from forkcheck.model.dice import Dice
-from forkcheck.model.faults import KILL, Anchor, Fault, FaultKind, Signal
+from forkcheck.model.faults import KILL, Anchor, Fault, FaultKind, Point, Signal
 from forkcheck.model.operations import ON_BROKER, Operation
 from forkcheck.model.plan import (
     Collect,
@@ -41,9 +41,10 @@ EVENTS = Scenario(
 
 _LONG_MS, _SHORT_MS = 150, 3
 """A task is to be running still when an operation reaches its worker. A kill comes at the task's start."""
-_REPEATS = 4
+_REPEATS, _MOST_REPEATS = 4, 8
 """It takes several reloads to tell a leak from a warm-up, and some faults show only at a later outage."""
-_BURST = 12
+_BURST = 20
+_IN_WRITE = Point("during", "write")
 
 
 def required_events(traits: Traits) -> list[str]:
@@ -62,18 +63,21 @@ def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
     """The first deal is in the order of what users most want to know."""
     traits, offers = campaign.subject.traits, campaign.subject.offers
     assert traits
-    deck = [*required_events(traits), "kill-all", *["poison"] * traits.runs_python]
+    deck = [*required_events(traits), "kill-all", *["poison", "kill-logging"] * traits.runs_python]
     deck += ["stuck"] * ("task-timeout" in offers)
     alone: list[tuple[str, ...]] = [
-        (name,) * _REPEATS for name in traits.operations if name in ("reload", "broker-restart")
+        (name,) * max(_REPEATS, min(2 * traits.rounds, _MOST_REPEATS))
+        for name in traits.operations
+        if name in ("reload", "broker-restart")
     ]
-    alone += [("bad-start",)] * ("initializer" in offers) + [("burst",)] * ("reload" in offers)
+    final = [("bad-start",)] * ("initializer" in offers) + [("burst",)] * ("reload" in offers)
     for deal in count():
         cards = deck * max(traits.rounds // len(deck), 1)
         if deal:
             Random(f"{seed}/events/{deal}").shuffle(cards)
         else:
             yield (cards.pop(0),)
+        yield from final
         yield from batched(cards, traits.rounds, strict=False)
         yield from alone
 
@@ -83,7 +87,7 @@ def plan_of(campaign: Campaign, dice: Dice, hand: tuple[str, ...], options: dict
     if hand == ("bad-start",):
         failing: Any = dice.pick(["raises", "raises", "dies"])
         doomed = (Open(), Submit(), Settle(), Collect(), Shutdown(), Exit())
-        return Plan(workers, doomed, options=options, initializer=failing)
+        return Plan(campaign.scenario.workers.low, doomed, options=options, initializer=failing)
     steps: list[Step] = [Open(), Meet()]
     faults: list[Fault] = []
     for event in hand:
@@ -107,6 +111,9 @@ def _add_round(steps: list[Step], faults: list[Fault], event: str, workers: int,
             slot = dice.between(0, workers - 1)
             faults.append(Fault("kill-idle", "idle", Signal(KILL), Anchor("call", here), target="workers", slot=slot))
             steps += [Settle(), Submit(backlog, short)]
+        case "kill-logging":
+            faults.append(Fault("aimed-kill", "running", Signal(KILL), Anchor("task-start", here), _IN_WRITE))
+            steps.append(Submit(1, (Task("log"),)))
         case "poison":
             steps.append(Submit(1, (Task("sigkill", always=True),)))
         case "stuck":

@@ -155,11 +155,11 @@ class Sweep:
         heapq.heappush(self._by_kind.setdefault(attacks[0].kind, []), trial)
 
     def _attacks(self, at: FaultPoint, plan: Plan) -> Iterator[Attack]:
-        kinds, contract = self._campaign.scenario.faults.kinds, self._campaign.contract
+        campaign, kinds = self._campaign, self._campaign.scenario.faults.kinds
         for effect in EFFECTS.values():
             for faults in effect.aims_at_place(at) if at.point.place else effect.aims_at(at):
-                is_fair = contract.survives_helper_death or not (faults[0].lethal and faults[0].victim == "helper")
-                if is_fair and all(fault.kind in kinds for fault in faults) and (plan.lives == 1 or _may_leak(faults)):
+                is_fair = all(fault.kind in kinds and campaign.may_aim(fault) for fault in faults)
+                if is_fair and (plan.lives == 1 or _may_leak(faults)):
                     yield Attack(at, faults)
 
     @property

@@ -26,7 +26,7 @@ def test_it_comes_through_every_event(play, server):
 @pytest.mark.parametrize(
     ("old", "new", "events", "invariant", "text"),
     [
-        ("os.close(reading)", "pass", RELOADS, "no-leaks", "With each reload, the master is left with more"),
+        ("os.close(reading)", "pass", RELOADS, "no-leaks", "With its reloads, the master is left with more"),
         ("os.close(leashes.pop(pid))", "pass", ["kill-busy"], "recovers", "The service is left with"),
         ("os.close(leashes.pop(pid))", "sys.exit(5)", ["kill-busy"], "recovers", "the master exited with 5"),
         ("os.close(leashes.popitem()[1])", "os.kill(leashes.popitem()[0], 9)", ["restart"], "exactly-once", "restart"),

@@ -132,7 +132,7 @@ class Queue:
 
     def _give_up(self, missing: list[tuple[str, bool]]) -> None:
         for name in (name for name, is_kept in missing if not is_kept):
-            self._end(name, None, TaskLost("it is not running, and the broker no longer has it"))
+            self._end(name, None, TaskLost("it is not running, and the broker will not deliver it again"))
         if kept := {name for name, is_kept in missing if is_kept}:
             for name in kept - self._delayed:
                 self._journal.event("delayed", task=self._numbers[name], wait=self._client.wait)

@@ -26,7 +26,7 @@ Work = Literal[
 PickleError = Literal["AttributeError", "TypeError", "PicklingError", "RuntimeError"]
 """As pickle raises for a local function, a thread's lock, a lambda and a lock of multiprocessing."""
 Endless = Literal["block", "stubborn"]
-TaskKind = Literal[Work, Crash, Poison, Endless]
+TaskKind = Literal[Work, Crash, Poison, Endless, "log"]
 
 CRASHES = frozenset(get_args(Crash))
 POISONS = frozenset(get_args(Poison))
@@ -51,6 +51,7 @@ _DEEDS = {
     "os-exit": "calls os._exit()",
     "sys-exit": "calls sys.exit()",
     "base-exception": "raises a BaseException",
+    "log": "writes a long line to its log",
     "block": "never returns",
     "stubborn": "ignores SIGTERM and never returns",
 }

@@ -30,6 +30,10 @@ _RESTLESS_SECONDS = 2
 """How long to wait for all its threads to sleep at once."""
 _QUIET_SECONDS = 0.25
 """A master that has not forked for this long has worked off its reloads."""
+_RESPAWN_SECONDS = 3
+"""A master whose application fails has given up if it starts no worker for this long."""
+_ACKNOWLEDGING_SECONDS = 0.05
+"""For a master to note that its tasks have begun, as it has for most of the time that they run."""
 _LAST_WORDS = 300
 
 
@@ -105,6 +109,7 @@ class Manager:
         self._launch()
         if plan.initializer in FAILING_INITIALIZERS:
             yield from self._until(lambda: self._is_reachable() or self._processes.has_lost_master, _START_SECONDS)
+            yield from self._until_no_fork(_RESPAWN_SECONDS)
         else:
             yield from self._until_ready()
         self._state.ready = True
@@ -212,11 +217,19 @@ class Manager:
             self._state.record(Restored(self._state.now))
 
     def _until_quiet(self) -> Deed:
-        state = self._state
-        while self._has_reloads:
+        if self._has_reloads:
+            self._has_reloads = False
+            yield from self._until_no_fork(_QUIET_SECONDS)
+
+    def _until_no_fork(self, seconds: float) -> Deed:
+        state, born = self._state, -1
+
+        def has_news() -> bool:
+            return state.last_birth != born or self._processes.has_lost_master
+
+        while state.last_birth != born:
             born = state.last_birth
-            yield from self._until(lambda born=born: state.last_birth != born, _QUIET_SECONDS)  # type: ignore[misc]
-            self._has_reloads = state.last_birth != born
+            yield from self._until(has_news, seconds)
             yield from self._until_at_rest()
 
     def _resize(self, workers: int) -> Deed:
@@ -235,6 +248,7 @@ class Manager:
         yield from self._until_quiet()
         # If tasks have been sent, it is to find some of them running.
         yield from self._until(lambda: state.running or len(history.started) >= len(history.produced), 1)
+        yield from self._until(self._processes.are_at_rest, _ACKNOWLEDGING_SECONDS)
         if not self._is_wanted:
             return
         self._record_end()
@@ -242,6 +256,9 @@ class Manager:
         state.record(Operated(state.now, operation))
         deed = self._steps_of(operation)
         next(deed, None)
+        if operation == "kill-master":
+            # Tracing draws out its death, during which a broker would still hand it tasks.
+            yield from self._until(lambda: self._processes.have_ended)
         state.journal.open_gate(gate)
         yield from deed
 

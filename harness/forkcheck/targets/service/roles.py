@@ -1,5 +1,7 @@
 """A service's workers are the children of its masters, and whatever else is the first to run a task."""
 
+import os
+
 from forkcheck.model.faults import Role
 from forkcheck.model.node import Node
 from forkcheck.model.operations import MASTER
@@ -16,5 +18,9 @@ def role_in_service(tree: Tree, node: Node) -> Role:
         return "subprocess"
     if node.declared_helper or any(child.ran_task for child in node.children):
         return "helper"
-    # A master may run a command, such as `uname`.
-    return "subprocess" if node.commands and not node.runs_python else "worker"
+    # A master may also run another program, such as `uname`.
+    return "worker" if node.starts_afresh or _program(node) == _program(node.parent) else "subprocess"
+
+
+def _program(node: Node) -> str:
+    return os.path.basename(node.command_line.partition(" ")[0])

@@ -82,6 +82,8 @@ class Setup:
             theirs |= self._read[key]
         given = {name: value for name, value in plan.options.items() if name not in service.settings_from}
         self._options, self._initializer = service.defaults | theirs | given, plan.initializer
+        # A wrong option is refused before anything is started.
+        self._lines()
 
     def write(self, workers: int) -> None:
         self.workers = workers
@@ -122,12 +124,26 @@ class Setup:
         """The options that have no place of their own."""
         service = self.service
         rest = {name: value for name, value in self._options.items() if not service.mentions(name) or name in _PLACES}
-        return [_fill(service.option_format, {"name": name, "value": value}) for name, value in rest.items()]
+        return [line for name, value in rest.items() if (line := _line(service, name, value))]
 
     def _filled(self, text: str) -> str:
         files = {name: self.folder / name for name in (work.SOCKET, work.BROKER, work.BACKEND, PID_FILE)}
         ours = {"python": self._python, "program": self._program, "folder": self.folder, "workers": self.workers}
         return _fill(text, self._options | files | ours | {"options": "\n".join(self._lines())})
+
+
+def _line(service: Service, name: str, value: object) -> str:
+    """A flag has dashes for underscores, and one that is true or false has no value."""
+    form = service.option_format
+    if form.startswith("-"):
+        name = name.replace("_", "-")
+    start = _fill(form.partition("{value}")[0], {"name": name})
+    texts = (line.strip() for text in (*service.start, *service.files.values()) for line in text.splitlines())
+    if start and any(text.startswith(start) and set(_PLACE.findall(text)) & set(_PLACES) for text in texts):
+        raise UsageError(f"option {name} is one that forkcheck sets itself, as it chooses the addresses and the size")
+    if form.startswith("-") and isinstance(value, bool):
+        return start.rstrip("=") * value
+    return _fill(form, {"name": name, "value": value})
 
 
 def _fill(text: str, values: dict[str, Any]) -> str:

@@ -20,6 +20,7 @@ from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.run_state import RunState
 from forkcheck.supervisor.target import Listener, Marks, Patience, Target
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
+from forkcheck.targets.pool.patience import PoolPatience
 from forkcheck.targets.pool.target import Pool
 from forkcheck.targets.service.completion import complete
 from forkcheck.targets.service.manager import Manager
@@ -28,6 +29,8 @@ from forkcheck.targets.service.roles import role_in_service
 from forkcheck.targets.service.setup import Setup
 
 _READING_SECONDS = 120
+_USUAL_SHARE = 0.5
+"""Services look for dead workers, and for their broker, only every few seconds."""
 
 
 class ServiceTarget(Target):
@@ -61,7 +64,7 @@ class ServiceTarget(Target):
         self._manager = Manager(state, self._processes, self._setup)
         self._setup.prepare(state.plan, self._read_settings)
         self._client.start(state, self, marks)
-        self.patience, self._has_begun = _Patience(self._client.patience, self._manager), True
+        self.patience, self._has_begun = _Patience(PoolPatience(state, _USUAL_SHARE), self._manager), True
 
     def _read_settings(self, arguments: list[str]) -> None:
         state, deadline = self._state, time.monotonic() + _READING_SECONDS
