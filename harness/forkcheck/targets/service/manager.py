@@ -162,10 +162,11 @@ class Manager:
         return setup.forks_on_demand or len(self._processes.workers()) >= setup.workers
 
     def _until_ready(self) -> Deed:
-        processes = self._processes
-        yield from self._until(
-            lambda: processes.has_lost_master or (self._is_staffed() and self._is_reachable()), _START_SECONDS
-        )
+        """After a fault, a master that was refused a fork may never try again."""
+        state, processes = self._state, self._processes
+        yield from self._until(lambda: processes.has_lost_master or self._is_reachable(), _START_SECONDS)
+        seconds = state.contract.patience if state.plan.faults else _START_SECONDS
+        yield from self._until(lambda: processes.has_lost_master or self._is_staffed(), seconds)
         yield from self._until_at_rest()
 
     def _until_at_rest(self) -> Deed:
