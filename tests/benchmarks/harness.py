@@ -25,7 +25,7 @@ from forkcheck.search.probe import target_of
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
 
-ROUNDS = 5
+ROUNDS = 3
 POOLS = {
     "forkpool": "from forkpool import Pool",
     "futures": "from concurrent.futures import ProcessPoolExecutor as Pool",
@@ -46,7 +46,7 @@ payload = "0B"
 gap = "0ms"
 pause = "0ms"
 """
-SEARCHES = {"small runs": (["small.toml"], 5), "the default search": ([], 12)}
+SEARCHES = {"small runs": (["small.toml"], 5), "the default search": ([], 18)}
 
 
 def plan_of(batch, workers=2):
@@ -188,30 +188,47 @@ def main():
         print(f"| {' | '.join(row)} |")
 
 
-def rate_of_search(python, folder, pool, scenarios, seconds, seed):
+def cpu_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def search(install, folder, options):
+    """Its checked runs a second, and the milliseconds of CPU that each took, start-up and triage included."""
     # An install that is never compiled would spend its runs on that.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryDirectory() as out:
-        options = ["--pool", pool, "--time", f"{seconds}s", "--seed", str(seed), "--out", out]
-        command = [python, "-m", "forkcheck", "run", *scenarios, *options]
+        command = [install, "-m", "forkcheck", "run", *options, "--seed", "1", "--out", out]
+        began, cpu = time.perf_counter(), cpu_of_children()
         done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=environment)
-        if not (summary := Path(out, "summary.json")).exists():
-            sys.exit(f"{python} made no report:\n{done.stderr}")
-        figures = json.loads(summary.read_text())
-    return figures["runs"] / figures["seconds"]
+        seconds, cpu = time.perf_counter() - began, cpu_of_children() - cpu
+        summary = Path(out, "summary.json")
+        if not summary.exists() or not (count := json.loads(summary.read_text())["runs"]):
+            sys.exit(f"{install} checked no run:\n{done.stdout}{done.stderr}")
+    return count / seconds, 1000 * cpu / count
 
 
-def compare(other, pools):
+def compare(other, python, pools):
     """Through the command line, which is all that two releases have in common."""
-    print("| checked runs a second | this install | the other | ratio |\n|---|---|---|---|")
+    print("| checked runs a second | this install | the other | ratio | ms of CPU a run |\n|---|---|---|---|---|")
+    installs = [sys.executable, other]
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "small.toml").write_text(SMALL_SCENARIO)
+        for install in installs:
+            search(install, folder, ["small.toml", "--python", python, "--runs", "1"])
         for pool in pools:
-            for name, search in SEARCHES.items():
-                turns = [(sys.executable, 1), (other, 1), (other, 2), (sys.executable, 2)]
-                rates = [rate_of_search(python, folder, pool, *search, seed) for python, seed in turns]
-                ours, theirs = (rates[0] + rates[3]) / 2, (rates[1] + rates[2]) / 2
-                print(f"| {name}, {pool} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x |", flush=True)
+            for name, (scenarios, seconds) in SEARCHES.items():
+                options = [*scenarios, "--pool", pool, "--python", python, "--time", f"{seconds}s"]
+                installs.reverse()
+                figures = {install: search(install, folder, options) for install in installs}
+                (ours, our_cpu), (theirs, their_cpu) = figures[sys.executable], figures[other]
+                rates = f"{ours:.1f} | {theirs:.1f} | {ours / theirs:.2f}x"
+                print(f"| {name}, {pool} | {rates} | {our_cpu:.0f} against {their_cpu:.0f} |", flush=True)
+    print()
+
+
+def program(name):
+    return os.path.abspath(shutil.which(name) or name)
 
 
 if __name__ == "__main__":
@@ -222,10 +239,13 @@ if __name__ == "__main__":
             check_history(path)
         case _:
             parser = argparse.ArgumentParser(description=__doc__)
-            parser.add_argument("--against", metavar="PYTHON", help="compare with the forkcheck that this one has")
-            parser.add_argument("--pool", action="append", help="the pools to compare on")
+            parser.add_argument("--against", type=program, metavar="PYTHON", help="compare with this one's forkcheck")
+            parser.add_argument("--python", type=program, help="where both run the pool; by default the other's base")
+            parser.add_argument("--pool", action="append", help="only compare, and on these pools")
             given = parser.parse_args()
+            if given.pool and not given.against:
+                parser.error("--pool needs --against")
             if given.against:
-                compare(os.path.abspath(shutil.which(given.against) or given.against), given.pool or POOLS)
-            else:
+                compare(given.against, given.python or os.path.realpath(given.against), given.pool or POOLS)
+            if not given.pool:
                 main()
