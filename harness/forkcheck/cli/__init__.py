@@ -1,5 +1,7 @@
 """The command line: a thin layer over `forkcheck.api`, which it imports late so that help is quick."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 from typing import Annotated
@@ -9,6 +11,9 @@ import typer
 from forkcheck.cli import commands
 from forkcheck.cli.endings import outlive_readers, plain_errors
 from forkcheck.model.errors import require_linux
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""Imports make most of the objects, and no garbage."""
 
 app = typer.Typer(
     help="Stress a process pool with loads, crashes and signals, and check it from outside.",
@@ -38,6 +43,9 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Nothing is gained by taking apart all that was imported.
+    atexit.register(gc.freeze)
     outlive_readers()
     with plain_errors():
         require_linux()

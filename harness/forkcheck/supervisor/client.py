@@ -23,7 +23,8 @@ from forkcheck.supervisor.protocol import Order, Reply, TargetSpec
 
 _LEAST_IMPORT_SECONDS, _MOST_IMPORT_SECONDS = 10, 120
 _BOOT = """\
-import sys
+import gc, sys
+gc.disable()
 sys.path[:] = sys.argv[1:]
 from forkcheck.supervisor.server import main
 from forkcheck.targets.kinds import open_target

@@ -32,6 +32,7 @@ _LOOK_SECONDS, _THREADS_IN_A_LOOK = 0.02, 8
 class _Sleep(NamedTuple):
     number: int
     since: float
+    schedule: procfs.Schedule | None
 
 
 @dataclass
@@ -77,9 +78,13 @@ class Interruptions:
         return min((deadline - now for deadline in deadlines.values() if deadline > now), default=math.inf)
 
     def _look_at(self, tid: int) -> None:
-        status, sleep = procfs.status_of(tid), self._sleeps[tid]
-        if status and status.state == "S" and (not sleep or sleep.number != status.sleeps):
-            self._sleeps[tid] = _Sleep(status.sleeps, time.monotonic())
+        schedule, sleep = procfs.schedule_of(tid), self._sleeps[tid]
+        # A thread that has not run since is in the same sleep, and its status costs several times as much to read.
+        if sleep and schedule and schedule.turns and schedule == sleep.schedule:
+            return
+        if (status := procfs.status_of(tid)) and status.state == "S":
+            since = sleep.since if sleep and sleep.number == status.sleeps else time.monotonic()
+            self._sleeps[tid] = _Sleep(status.sleeps, since, schedule)
 
     def at_syscall(self, tid: int) -> None:
         call, interrupted = ptrace.current_syscall(tid), self._calls.get(tid)

@@ -63,7 +63,9 @@ def _serve(exits: ExitStack, open_target: OpenTarget) -> None:
     target = open_target(tracker, spec, still_wanted)
     target.subject.sampled = not tracker.exact
     _reply(Reply(subject=target.subject))
+    # The collector was off for the imports, which leave little garbage.
     gc.freeze()
+    gc.enable()
     for line in orders:
         order = codec.decode(line, Order)
         if target.coverage:

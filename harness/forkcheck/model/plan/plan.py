@@ -151,9 +151,16 @@ class Plan(Value, frozen=True):
 
     def room_at(self, position: int) -> int:
         """How many workers it may have by then. Nothing says how soon a worker that is too many must leave."""
-        reloads = sum(step.times for step in self.steps[: position + 1] if isinstance(step, Reload))
-        others = sum(isinstance(step, SecondPool) for step in self.steps[: position + 1])
-        return max(map(self.size_at, range(position + 1))) * (1 + reloads) + others * self.workers
+        most, reloads, others = self.workers, 0, 0
+        for step in self.steps[: position + 1]:
+            match step:
+                case Resize():
+                    most = max(most, step.workers)
+                case Reload():
+                    reloads += step.times
+                case SecondPool():
+                    others += 1
+        return most * (1 + reloads) + others * self.workers
 
     @property
     def room(self) -> int:
