@@ -63,7 +63,8 @@ class Strike:
 
     def send(self, signal_number: int) -> int:
         alive = [victim for victim in self.victims if not victim.dead]
-        for victim in alive:
+        # One with a fatal signal pending counts as dead, but if it is stopped it dies only once it is continued.
+        for victim in self.victims if signal_number == signal.SIGCONT else alive:
             victim.send(signal_number)
         return len(alive)
 
