@@ -45,6 +45,16 @@ def test_a_conflict_also_holds_for_what_a_feature_brings_with_it():
         assert all(any(name in each for each in had) for name in conflict)
 
 
+def test_a_task_that_ignores_sigterm_is_forced_down_only_where_that_is_offered():
+    def is_forced_down(offers):
+        campaign = Campaign.of(load_scenario("calls"), Subject("any", "", offers=offers), [])
+        had = map(features.of, islice(plans(campaign, 1), 100))
+        return any("ignore-term" in each and each & {"shutdown-kill", "no-shutdown"} for each in had)
+
+    assert is_forced_down(["shutdown-kill", "kill-stubborn"])
+    assert not is_forced_down(["shutdown-kill"])
+
+
 def test_a_pool_is_never_smaller_than_it_can_be():
     assert min(plan.workers for plan in islice(plans(campaign_of("steady", fewest_workers=2), 1), 30)) == 2
 

@@ -90,6 +90,9 @@ class Menu:
         names = [*self.uses, *self.kinds, *self.faults, *self.options, *exits, *filter(sizes.get, sizes)]
         self.features = [name for name in dict.fromkeys(names) if self._can_be_had(name)]
         self._clashes = [*_CLASHES, (DOOMING, set(self.faults))]
+        if "kill-stubborn" not in campaign.subject.offers:
+            # Such a pool may count on SIGTERM wherever it ends a task, as at an exit with no shutdown.
+            self._clashes.append(({"ignore-term"}, {*STUBBORN_ENDS, *FORCED_ENDS, *CARELESS_EXITS}))
         if scenario.faults.count.high < 2:
             self._clashes.append((set(self.faults), set(self.faults)))
 

@@ -26,7 +26,8 @@ class Pebble(ExecutorAdapter):
     offers = (ExecutorAdapter.offers | EXECUTOR_USES) - {"cancel", "callback-cancels", "shutdown-cancel", "map-timeout"}
     offers |= {"stop", "task-timeout", "initializer", "shutdown-kill", "kill-stubborn", "in-handler", "busy-thread"}
 
-    def open(self, workers: int, start_method: str | None = None, **options: Any) -> None:
+    def open(self, workers: int, start_method: str = "fork", **options: Any) -> None:
+        """A plan means the same on each version of Python, and a fork costs a fraction of the other methods."""
         # Workers queue for one lock, so on a busy machine many of them would run out a short timeout.
         for name, seconds in (_TIMERS | {"channel_lock_timeout": max(1, workers // 2)}).items():
             setattr(pebble.CONSTS, name, float(options.pop(name, seconds)))

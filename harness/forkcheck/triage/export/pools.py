@@ -72,7 +72,7 @@ def _loky(workers: int, options: Options) -> Lines:
 def _pebble(workers: int, options: Options) -> Lines:
     timers = {"sleep_unit": 0.01, "term_timeout": 0.2, "channel_lock_timeout": max(1, workers // 2)}
     lines = [f"pebble.CONSTS.{name} = {options.pop(name, seconds)}" for name, seconds in timers.items()]
-    context = _context(options)
+    context = _context(options, '"fork"')
     return ["import pebble", *lines, f"pool = {call('pebble.ProcessPool', workers, context=context, **options)}"]
 
 
