@@ -26,6 +26,7 @@ from forkcheck.report.shortfalls import unexercised
 from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
 from forkcheck.search.filters import Sharded, Trimmed, Wanted
+from forkcheck.search.pacing import Paced
 from forkcheck.search.sources import Source, Swept
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.host_limits import named_limits
@@ -96,7 +97,8 @@ class Session(ExitStack):
         with self.running(limits):
             if reruns:
                 self._baseline.retry(self.supervisors[0].run, sources[0].campaign, limits.deadline)
-            self._drain(filtered, limits, reruns=reruns)
+            # What timing steers would make a search that is bounded by runs unrepeatable.
+            self._drain(filtered if limits.runs else list(map(Paced, filtered)), limits, reruns=reruns)
             if require and not self.cases.open:
                 wanted = {source: require(source.campaign, self.summary.exercised) for source in filtered}
                 self.summary.required = list(dict.fromkeys(chain(*wanted.values())))
