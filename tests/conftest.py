@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -45,6 +46,13 @@ payload = "0B"
 gap = "0ms"
 pause = "0ms"
 """
+NAMES = [f"python3.{minor}{build}" for minor in range(9, 16) for build in ("", "t")]
+TOOLS = Path(__file__).parents[1] / ".tools"
+PYTHONS = {
+    sys.executable,
+    *(shutil.which(name, path=TOOLS / name / "bin") or shutil.which(name) for name in NAMES if name != "python3.15"),
+    *os.environ.get("FORKCHECK_TEST_PYTHONS", "").split(os.pathsep),
+}
 
 
 class Project:
@@ -84,6 +92,14 @@ def workdir(tmp_path, monkeypatch):
 def ample_time_to_shrink(monkeypatch):
     """So that what a search in this process shrinks to does not depend on the machine's speed."""
     monkeypatch.setattr("forkcheck.triage.minimize._MOST_SHRINKING_SECONDS", 200)
+
+
+@pytest.fixture(params=sorted(filter(None, PYTHONS)))
+def each_python(request):
+    """This one, those in .tools or on PATH, and those in FORKCHECK_TEST_PYTHONS, which is separated like PATH."""
+    if subprocess.run([request.param, "-c", ""], capture_output=True).returncode:
+        pytest.skip("it is a version manager's stub")
+    return request.param
 
 
 @pytest.fixture

@@ -67,9 +67,9 @@ def hold_and_kill(target, *point):
     return [aim(HOLD, *point), aim(KILL, *point, target=target)]
 
 
-def at_place(action, actor, *place):
+def at_place(action, actor, *place, nth=1):
     kind = "place-pause" if isinstance(action, Hold) else "place-interrupt"
-    return Fault(kind, "running", action, Anchor("call"), Point("before", actor=actor, place=Place(*place)))
+    return Fault(kind, "running", action, Anchor("call"), Point("before", None, nth, actor, Place(*place)))
 
 
 def killed_replying(side, nth):
@@ -235,6 +235,18 @@ CASES = {
             faults=[at_place(Signal(INT), OWNER, "no_hang", "enqueue", "self.lock.acquire()", "after acquire")],
         ),
         "The interpreter's exit never returns",
+    ),
+    "WaitsThroughCtrlC": Case(
+        recovering(
+            1,
+            Submit(),
+            faults=[
+                at_place(
+                    Signal(INT), FIRST_WORKER, "channel", "read_some", "return self.end.recv(most)", "after recv", nth=2
+                )
+            ],
+        ),
+        UNANSWERED,
     ),
     "AwaitsEachReply": Case(MEETING, "Of 3 tasks that wait for each other, 1 ran at once in an idle pool"),
     "OneTaskForEachRing": Case(

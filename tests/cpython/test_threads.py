@@ -1,26 +1,11 @@
-"""Stacks that are read from outside agree with what each interpreter says of itself.
-
-It takes each Python on PATH, and those in FORKCHECK_TEST_PYTHONS, separated like PATH.
-"""
+"""Stacks that are read from outside agree with what each interpreter says of itself."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
 import time
-
-import pytest
 
 from forkcheck.cpython.threads import threads_of
 from forkcheck.kernel import waits
-
-NAMES = [f"python3.{minor}{build}" for minor in range(9, 16) for build in ("", "t")]
-PYTHONS = [
-    sys.executable,
-    *filter(None, map(shutil.which, NAMES)),
-    *os.environ.get("FORKCHECK_TEST_PYTHONS", "").split(":"),
-]
 
 PROGRAM = f"""
 import json, os, sys, threading, traceback
@@ -70,12 +55,9 @@ for turn in range(2000):
 """
 
 
-@pytest.mark.parametrize("python", sorted(set(filter(None, PYTHONS))))
-def test_frames_lines_and_names_are_the_interpreters_own(python, tmp_path):
-    if subprocess.run([python, "-c", ""], capture_output=True).returncode:
-        pytest.skip("it is a version manager's stub")
+def test_frames_lines_and_names_are_the_interpreters_own(each_python, tmp_path):
     (script := tmp_path / "a program.py").write_text(PROGRAM)
-    with subprocess.Popen([python, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+    with subprocess.Popen([each_python, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         said = dict(json.loads(child.stdout.readline()) for _ in range(4))
         while any(waits.wait_of(tid).call != "read" for tid in said):
             time.sleep(0.001)

@@ -1,16 +1,13 @@
-"""The hook alone, in a fresh interpreter. FORKCHECK_TEST_PYTHONS names further ones, separated as in PATH."""
+"""The hook alone, in a fresh interpreter."""
 
 import json
-import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from forkcheck.driver import place_hook
 
-PYTHONS = [sys.executable, *filter(None, os.environ.get("FORKCHECK_TEST_PYTHONS", "").split(os.pathsep))]
 POOL = """\
 import threading
 lock, done = threading.Lock(), []
@@ -50,14 +47,14 @@ print(json.dumps(dict(places=places, handled=handled, frames=frames, done=pool.d
 USUAL = "signal.signal(signal.SIGINT, signal.default_int_handler)"
 
 
-@pytest.fixture(params=PYTHONS)
-def probe(request, tmp_path):
+@pytest.fixture
+def probe(each_python, tmp_path):
     (tmp_path / "pool.py").write_text(POOL)
     (tmp_path / "probe.py").write_text(PROBE)
     (tmp_path / "place_hook.py").write_text(Path(place_hook.__file__).read_text())
 
     def run(interrupted=0, setup=USUAL):
-        command = [request.param, "-S", tmp_path / "probe.py", setup, str(interrupted)]
+        command = [each_python, "-S", tmp_path / "probe.py", setup, str(interrupted)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=60)
         assert not done.stderr
         return json.loads(done.stdout) if done.stdout else done.returncode

@@ -7,13 +7,14 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import INT, KILL, Actor, Anchor, Fault, Hold, Place, Point, Signal
 from forkcheck.model.history import Ceased, Fired, History
-from forkcheck.model.plan import Collect, Exit, Open, Plan, Settle, Shutdown, Submit
+from forkcheck.model.plan import Collect, Exit, Open, Plan, Settle, Shutdown, Submit, Task
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.report.story import tell
 from forkcheck.search.place_points import places_in
@@ -56,9 +57,9 @@ INTERRUPTED = plan(Submit(), faults=(at(LOCKED, Signal(INT), Actor("owner", 0)),
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_a_worker_has_places_however_it_is_started(method):
+def test_a_worker_has_places_however_it_is_started(method, each_python):
     workload = plan(Submit(), Collect(), Shutdown(), options={"start_method": method})
-    with Supervisor(target_of("futures", None)) as supervisor:
+    with Supervisor(target_of("futures", each_python)) as supervisor:
         points = places_in(run(supervisor, workload, record=True, survey=True)[1])
         point = next(each for each in points if (each.role, each.spot.function) == ("worker", "_sendback_result"))
         kill = point.fault("place-kill", Signal(KILL))
@@ -97,6 +98,17 @@ def test_an_exported_script_shows_the_bug_only_with_its_fault(workdir, name, pla
     assert subprocess.run([sys.executable, "-I", "-S", script], capture_output=True, timeout=120).returncode == 0
 
 
+@pytest.mark.parametrize(("pool", "method"), [("multiprocessing", "forkserver"), ("loky", "loky")])
+def test_an_exported_script_has_its_fault_in_a_fresh_interpreter_too(workdir, pool, method):
+    """It dies between a result's header and its body."""
+    large = Submit(1, (Task(result_bytes=100_000),))
+    body = Place("multiprocessing.connection", "_send", "def _send(self, buf, write=_write):", "start")
+    kill = replace(at(body, Signal(KILL), Actor("worker", 1), nth=2), anchor=Anchor("task-end", 1))
+    finding = saved(pool, plan(large, Collect(), faults=(kill,), options={"start_method": method}))
+    _, _, shown, output = forkcheck.export(finding)
+    assert shown.failed, output
+
+
 def shrunk(plan, fails):
     shrinker = Shrinker(plan, (), fails)
     for _ in shrinker.steps():
@@ -114,3 +126,9 @@ def test_a_kill_keeps_its_place_only_if_it_needs_it():
     assert shrunk(killed, lambda each: any(fault.place for fault in each.faults)).faults == killed.faults
     plain = shrunk(killed, lambda each: bool(each.faults and each.batches))
     assert tell(plain)[2] == "SIGKILL the owner as the task starts"
+
+
+def test_ctrl_c_in_a_worker_becomes_an_ordinary_kill_where_any_death_will_do():
+    interrupted = plan(Submit(), faults=(at(HEARING, Signal(INT), Actor("worker", 1)),))
+    plain = shrunk(interrupted, lambda each: bool(each.faults and each.batches))
+    assert tell(plain)[2] == "SIGKILL the worker as the task starts"

@@ -141,9 +141,10 @@ def test_pauses_that_were_not_reached_are_tried_again_in_smaller_company():
     assert (again, coverage_of(sweep)) == ([first.plan.faults[3:7], first.plan.faults[7:]], [(3, 8)])
 
 
-def test_ctrl_c_goes_only_to_the_owners_main_thread_and_only_in_the_pools_own_functions():
-    history = recorded(passed(0, "a"), passed(0, "b", thread=1), passed(1, "c"), passed(0, "d", event="before put"))
-    assert [plan.faults[0].place.line for plan in tried(history, ["place-interrupt"])] == ["a"]
+def test_ctrl_c_goes_only_to_a_main_thread_and_only_in_the_pools_own_functions():
+    owners = passed(0, "a"), passed(0, "b", thread=1), passed(0, "c", event="before put")
+    history = recorded(*owners, passed(1, "d"), passed(1, "e", thread=1), passed(3, "f"))
+    assert {plan.faults[0].place.line for plan in tried(history, ["place-interrupt"])} == {"a", "d"}
 
 
 def test_code_that_a_helper_runs_too_is_no_place_to_kill_a_worker():

@@ -11,6 +11,7 @@ import socket
 from contextlib import suppress
 from typing import Any
 
+import jobs
 from channel import HEADER, Channel, pidfd_of
 from jobs import Job
 from resident import Replenishing, Resident, Worker
@@ -233,3 +234,14 @@ class LocksBeforeTry(Resident):
     def release(self) -> None:
         super().release()
         atexit.unregister(self.shutdown)
+
+
+class WaitsThroughCtrlC(Resident):
+    """An idle worker shrugs off Ctrl-C. If that comes just as it has read a task, the task is gone."""
+
+    def serve(self, channel: Channel) -> None:
+        try:
+            request = channel.receive()
+        except KeyboardInterrupt:
+            return
+        self.reply(channel, jobs.perform(request))

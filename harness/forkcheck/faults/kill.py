@@ -59,7 +59,7 @@ class SignalEffect(Effect[Signal]):
         actor, place = at.point.actor, at.point.place
         assert actor and place
         yield (at.fault("place-kill", Signal(KILL)),)
-        if at.role == "owner" and not actor.thread and not place.event.startswith("before"):
+        if at.role != "helper" and not actor.thread and not place.event.startswith("before"):
             yield (at.fault("place-interrupt", Signal(INT)),)
 
     def describe(self, whom: str, moment: str) -> str:

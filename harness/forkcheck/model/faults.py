@@ -183,3 +183,8 @@ class Fault(Value, frozen=True):
     def lethal(self) -> bool:
         """Whether a sound process may die of it."""
         return not HARMLESS.issuperset(self.signals)
+
+    @property
+    def is_kill(self) -> bool:
+        """Whether its victim's death is the usual end of it. An owner cleans up after any signal but SIGKILL."""
+        return KILL in self.signals or (self.lethal and self.victim == "worker")

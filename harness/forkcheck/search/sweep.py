@@ -19,7 +19,7 @@ from forkcheck.config import Campaign
 from forkcheck.faults import EFFECTS
 from forkcheck.faults.interface import Aim, FaultPoint
 from forkcheck.faults.kill import HANDLED
-from forkcheck.model.faults import KILL, Anchor, Fault, Phase
+from forkcheck.model.faults import Anchor, Fault, Phase
 from forkcheck.model.history import Executed, History
 from forkcheck.model.plan import Plan
 from forkcheck.model.summary import Coverage
@@ -55,8 +55,8 @@ class Attack(NamedTuple):
 
     @property
     def likeness(self) -> Hashable:
-        """A kill at a place has few ways to go, so what led there is left out."""
-        is_kill = self.at.point.place and any(KILL in fault.signals for fault in self.faults)
+        """A death at a place has few ways to go, so what led there is left out."""
+        is_kill = self.at.point.place and any(fault.is_kill for fault in self.faults)
         return self.at.spot, self.variety, None if is_kill else self.at.path
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forkcheck.faults import effect_of
 from forkcheck.model import codec
 from forkcheck.model.dice import COUNTS, Dice
-from forkcheck.model.faults import KILL, Anchor, Fault
+from forkcheck.model.faults import KILL, Anchor, Fault, Signal
 from forkcheck.model.plan import FEWEST_LIVES, Collect, Exit, Open, Plan, Step, Submit
 
 _ALL_ONES = b"\xff" * 65536
@@ -148,7 +148,7 @@ def _reduce_fault(
         slot=dice.keep_or(fault.slot, 0) % workers,
         count=min(dice.at_most(fault.count), workers),
     )
-    if fault.place and fault.signals == (KILL,) and fault.victim != "helper" and not dice.keep():
+    if fault.place and fault.is_kill and fault.victim != "helper" and not dice.keep():
         return _at_first_task(fault, [None if position is None else steps[position] for position in kept_steps])
     if anchor.step not in kept_steps:
         return None
@@ -163,5 +163,5 @@ def _at_first_task(kill: Fault, steps: list[Step | None]) -> Fault | None:
     if first is None:
         return None
     if kill.victim == "owner":
-        return Fault("kill-owner", "running", kill.action, Anchor("task-start", first), target="owner")
-    return Fault("kill-busy", "running", kill.action, Anchor("task-start", first))
+        return Fault("kill-owner", "running", Signal(KILL), Anchor("task-start", first), target="owner")
+    return Fault("kill-busy", "running", Signal(KILL), Anchor("task-start", first))

@@ -166,6 +166,13 @@ def at_places(*faults: tuple[tuple[object, ...], Callable[[], object]]) -> None:
     watch_places(lambda frame: any(place[:2] == function_of(frame) for place, _ in faults), arrive)
 
 
+def hook_fresh_interpreters() -> None:
+    """Have each Python that the pool starts import this script first, under the name that sets its hook."""
+    folder = os.environ["POOL_NOTES"]
+    Path(folder, "sitecustomize.py").symlink_to(os.path.abspath(__file__))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
+
+
 def storm(pids: list[int], signals: list[int], rate: int, seconds: float) -> None:
     end = time.monotonic() + seconds
     for number in itertools.takewhile(lambda _: time.monotonic() < end, itertools.cycle(signals)):

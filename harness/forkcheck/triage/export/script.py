@@ -59,11 +59,12 @@ def _heading(evidence: Evidence, steps: Sequence[str]) -> Iterator[str]:
 def _ending(hook: Lines, *, prints_stacks: bool) -> Lines:
     owning = ['os.environ["POOL_OWNER"] = str(os.getpid())', "signal.signal(signal.SIGINT, signal.default_int_handler)"]
     owning += ["faulthandler.register(signal.SIGUSR1)"] if prints_stacks else []
+    owning += ["hook_fresh_interpreters()"] if hook else []
     outside = ["shown = run_and_check(shows_bug)", f'print("{SHOWS}" if shown else "The bug does not show.")']
     return [
         *block('if __name__ == "__main__" and "POOL_NOTES" not in os.environ', [*outside, "sys.exit(shown)"]),
         *block('if __name__ == "__main__"', [*owning, "play(scenario)"]),
-        *when(['__name__ == "__mp_main__"'], hook),
+        *when(['__name__ == "sitecustomize"'], hook),
     ]
 
 
