@@ -13,8 +13,8 @@ import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import INT, KILL, Actor, Anchor, Fault, Hold, Place, Point, Signal
-from forkcheck.model.history import Ceased, Fired, History
-from forkcheck.model.plan import Collect, Exit, Open, Plan, Settle, Shutdown, Submit, Task
+from forkcheck.model.history import Ceased, Fired, History, Returned
+from forkcheck.model.plan import Collect, Exit, Open, Plan, SecondPool, Settle, Shutdown, Submit, Task
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.report.story import tell
 from forkcheck.search.place_points import places_in
@@ -74,6 +74,16 @@ def test_a_pause_ends_once_the_others_can_go_no_further_and_is_no_hang():
         result, history = run(supervisor, paused)
     assert (result.breaches, result.doubt) == ({}, "")
     assert history.first(Fired).at < history.first(Ceased).at < history.outcomes.at.items[0]
+
+
+def test_ctrl_c_in_a_worker_of_a_second_pool_does_not_end_the_owner():
+    with Supervisor(target_of("futures", None)) as supervisor:
+        points = places_in(run(supervisor, plan(SecondPool(), Shutdown()), record=True, survey=True)[1])
+        point = next(each for each in points if each.spot.event == "after abs")
+        faults = (point.fault("place-interrupt", Signal(INT)),)
+        result, history = run(supervisor, plan(SecondPool(), Shutdown(), faults=faults), Contract(helpers=2))
+    assert (list(result.fired), result.breaches) == ([0], {})
+    assert "was interrupted" in history.all(Returned)[1].error
 
 
 def test_a_replay_survives_an_edit_elsewhere_and_is_inconclusive_once_its_place_is_gone(workdir):

@@ -259,7 +259,13 @@ class Owner:
     def _use(self, second: Adapter) -> None:
         numbers = list(range(self._plan["workers"]))
         handles = [second.submit(abs, -number) for number in numbers]
-        if (results := [second.result(handle) for handle in handles]) != numbers:
+        try:
+            results = [second.result(handle) for handle in handles]
+        except KeyboardInterrupt as error:
+            if self._job["interruptible"]:
+                raise
+            raise RuntimeError("a task of the second pool was interrupted") from error
+        if results != numbers:
             raise ValueError(f"the second pool gives {results} in place of {numbers}")
 
     def _use_and_close(self, second: Adapter) -> None:
