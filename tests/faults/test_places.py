@@ -13,7 +13,7 @@ import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
 from forkcheck.model.faults import INT, KILL, Actor, Anchor, Fault, Hold, Place, Point, Signal
-from forkcheck.model.history import Ceased, Fired, History, Returned
+from forkcheck.model.history import Called, Ceased, Fired, History, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, SecondPool, Settle, Shutdown, Submit, Task
 from forkcheck.model.summary import Rate, Replay
 from forkcheck.report.story import tell
@@ -76,14 +76,27 @@ def test_a_pause_ends_once_the_others_can_go_no_further_and_is_no_hang():
     assert history.first(Fired).at < history.first(Ceased).at < history.outcomes.at.items[0]
 
 
-def test_ctrl_c_in_a_worker_of_a_second_pool_does_not_end_the_owner():
+def interrupted_worker(event, *steps):
+    """Of futures, which forks in the owner's main thread."""
+    workload = plan(*steps, Shutdown(), options={"start_method": "fork"})
+    contract = Contract(worker_death="breaks-pool")
     with Supervisor(target_of("futures", None)) as supervisor:
-        points = places_in(run(supervisor, plan(SecondPool(), Shutdown()), record=True, survey=True)[1])
-        point = next(each for each in points if each.spot.event == "after abs")
-        faults = (point.fault("place-interrupt", Signal(INT)),)
-        result, history = run(supervisor, plan(SecondPool(), Shutdown(), faults=faults), Contract(helpers=2))
+        points = places_in(run(supervisor, workload, contract, record=True, survey=True)[1])
+        point = next(each for each in points if (each.role, each.spot.event) == ("worker", event))
+        faulted = replace(workload, faults=(point.fault("place-interrupt", Signal(INT)),))
+        result, history = run(supervisor, faulted, contract)
     assert (list(result.fired), result.breaches) == ([0], {})
-    assert "was interrupted" in history.all(Returned)[1].error
+    return history
+
+
+def test_ctrl_c_in_a_worker_of_a_second_pool_does_not_end_the_owner():
+    assert "gives KeyboardInterrupt" in interrupted_worker("after abs", SecondPool()).all(Returned)[1].error
+
+
+@pytest.mark.parametrize("via", ["submit", "map"])
+def test_a_worker_that_ctrl_c_carries_out_of_its_fork_does_not_speak_for_the_owner(via):
+    history = interrupted_worker("after fork", Submit(via=via), Collect())
+    assert [called.step for called in history.all(Called)] == [0, 1, 2, 3, 4]
 
 
 def test_a_replay_survives_an_edit_elsewhere_and_is_inconclusive_once_its_place_is_gone(workdir):

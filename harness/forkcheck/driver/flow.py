@@ -72,7 +72,7 @@ class _Feeder(Clerk):
             self._in_flight -= 1
 
     def _finish(self, order: Order, take: Callable[[], object]) -> None:
-        self._record(order, *self._attempt(take))
+        self._record(order, *self.attempt(take))
         self._finished.put(None)
 
     def _collect_in_turn(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -30,12 +31,19 @@ class Ticket:
         self.called_back = threading.Event() if calls_back else None
 
 
+def end_if_fork_of(owner: int) -> None:
+    """Ctrl-C just after a fork can carry a worker back into the owner's calls. It must not speak for the owner."""
+    if os.getpid() != owner:
+        os._exit(1)
+
+
 class Clerk:
     def __init__(self, adapter: Adapter, journal: Journal, *, interruptible: bool) -> None:
         self.tickets: list[Ticket] = []
         self._adapter = adapter
         self._journal = journal
         self._interruptible = interruptible
+        self._owner = os.getpid()
         self._errand: Errand | None = None
         self._unread_maps: list[object] = []
 
@@ -77,8 +85,8 @@ class Clerk:
             in_order = (by_handle[id(handle)] for handle in self._adapter.as_completed(handles))
         for ticket in in_order:
             if how == "result-timeout":
-                self._attempt(lambda handle=ticket.handle: self._adapter.result(handle, 0.001))  # type: ignore[misc]
-            value, error = self._attempt(lambda handle=ticket.handle: self._adapter.result(handle))  # type: ignore[misc]
+                self.attempt(lambda handle=ticket.handle: self._adapter.result(handle, 0.001))  # type: ignore[misc]
+            value, error = self.attempt(lambda handle=ticket.handle: self._adapter.result(handle))  # type: ignore[misc]
             if ticket.called_back:
                 ticket.called_back.wait()
             else:
@@ -93,7 +101,7 @@ class Clerk:
     def await_newest(self) -> None:
         """Waits as a program does, and leaves the outcome to be collected."""
         for ticket in self.tickets[-1:]:
-            self._attempt(functools.partial(self._adapter.result, ticket.handle))
+            self.attempt(functools.partial(self._adapter.result, ticket.handle))
 
     def in_callback(self, call: Callable[[], object]) -> None:
         """Has the next callback make the call. If none is to come, it is made here, as by `add_done_callback`."""
@@ -112,7 +120,7 @@ class Clerk:
         turns = iter(orders)
         try:
             while True:
-                value, error = self._attempt(lambda: next(results))
+                value, error = self.attempt(lambda: next(results))
                 if isinstance(error, StopIteration) or _is_asked_for(step, error, answered):
                     break
                 # An exception may be that of any task that is still due, and so may an unordered result.
@@ -143,19 +151,23 @@ class Clerk:
         else:
             yield from results
 
-    def _attempt(self, take: Callable[[], object]) -> tuple[object, BaseException | None]:
+    def attempt(self, take: Callable[[], object]) -> tuple[object, BaseException | None]:
+        """The value or the error. Unless a fault interrupts the owner, a KeyboardInterrupt is a worker's."""
         try:
             return take(), None
-        except BaseException as error:
-            if self._interruptible and isinstance(error, KeyboardInterrupt):
+        except KeyboardInterrupt as error:
+            end_if_fork_of(self._owner)
+            if self._interruptible:
                 raise
+            return None, error
+        except BaseException as error:
             return None, error
 
     def _call_back(self, ticket: Ticket, take: Callable[[], object], callback: str) -> None:
         assert ticket.called_back
         # An interrupt here is the worker's, or else the run's outcomes no longer count.
         with suppress(KeyboardInterrupt):
-            ticket.outcome = self._record(ticket.order, *self._attempt(take))
+            ticket.outcome = self._record(ticket.order, *self.attempt(take))
         ticket.called_back.set()
         if errand := self._errand:
             errand.run()

@@ -6,6 +6,7 @@ import atexit
 import functools
 import gc
 import itertools
+import os
 import re
 import signal
 import sys
@@ -21,7 +22,7 @@ from forkcheck.driver.flow import perform_flow
 from forkcheck.driver.flow_job import load_job
 from forkcheck.driver.journal import NEVER, VALUE, Journal, describe
 from forkcheck.driver.lines import record_lines
-from forkcheck.driver.outcomes import Clerk
+from forkcheck.driver.outcomes import Clerk, end_if_fork_of
 from forkcheck.driver.tasks import NESTING, Order, extra_for, initialize, payload_for
 
 Step = dict[str, Any]
@@ -37,6 +38,7 @@ class Owner:
     def __init__(self, adapter_class: type[Adapter], job: dict[str, Any]) -> None:
         self._adapter_class = adapter_class
         self._job = job
+        self._pid = os.getpid()
         self._plan = job["plan"]
         self._journal = Journal.at(job["events"])
         self._marks = None if job["marks"] is None else {tuple(mark) for mark in job["marks"]}
@@ -93,6 +95,9 @@ class Owner:
                 self._make(step)
             except Exception as raised:
                 error = describe(raised)
+            except KeyboardInterrupt:
+                end_if_fork_of(self._pid)
+                raise
             self._name_managers()
             mark = step["call"] == "shutdown" or self._marked("return", position)
             self._journal.event("returned", step=position, error=error, mark=mark)
@@ -259,14 +264,9 @@ class Owner:
     def _use(self, second: Adapter) -> None:
         numbers = list(range(self._plan["workers"]))
         handles = [second.submit(abs, -number) for number in numbers]
-        try:
-            results = [second.result(handle) for handle in handles]
-        except KeyboardInterrupt as error:
-            if self._job["interruptible"]:
-                raise
-            raise RuntimeError("a task of the second pool was interrupted") from error
+        results, error = self._clerk.attempt(lambda: [second.result(handle) for handle in handles])
         if results != numbers:
-            raise ValueError(f"the second pool gives {results} in place of {numbers}")
+            raise ValueError(f"the second pool gives {describe(error) if error else results} in place of {numbers}")
 
     def _use_and_close(self, second: Adapter) -> None:
         try:
