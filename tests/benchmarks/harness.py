@@ -46,7 +46,7 @@ payload = "0B"
 gap = "0ms"
 pause = "0ms"
 """
-SEARCHES = {"small runs": (["small.toml"], 5), "the default search": ([], 18)}
+SEARCHES = {"small runs": (["small.toml"], 5), "the default search": ([], 15)}
 
 
 def plan_of(batch, workers=2):
