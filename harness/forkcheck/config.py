@@ -4,6 +4,7 @@ import math
 import os
 import secrets
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from forkcheck.model.contract import Contract, Subject, Traits
 from forkcheck.model.errors import UsageError, suggest
 from forkcheck.model.faults import AIMED, Fault
 from forkcheck.model.paths import PROJECT_FILE, nearby, portable, project_root
-from forkcheck.model.plan import CRASHES
+from forkcheck.model.plan import CRASHES, Plan
 from forkcheck.model.program import Program
 from forkcheck.model.runner import runners
 from forkcheck.model.scenario import PoolChoice, Scenario, built_in
@@ -90,8 +91,12 @@ class Campaign:
             return False
         return self.contract.survives_helper_death or not (fault.lethal and fault.victim == "helper")
 
-    def allows(self, options: dict[str, Any]) -> bool:
-        chosen = {features.option(*item) for item in options.items()}
+    def allows(self, plan: Plan) -> bool:
+        """Whether the plan has none of the adapter's conflicts."""
+        return self.go_together(features.of(plan), dict.fromkeys(self.subject.options) | plan.options)
+
+    def go_together(self, names: Iterable[str], options: dict[str, Any]) -> bool:
+        chosen = {features.option(*item) for item in options.items()}.union(names)
         return not any(chosen.issuperset(conflict) for conflict in self.subject.conflicts)
 
 

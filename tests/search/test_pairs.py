@@ -2,6 +2,7 @@
 
 import json
 from itertools import islice
+from types import SimpleNamespace
 from typing import get_args
 
 import pytest
@@ -13,6 +14,7 @@ from forkcheck.model.pairs import Pairs, joint_pairs, pairs_of
 from forkcheck.model.scenario import built_in, load_scenario
 from forkcheck.search.menu import Menu
 from forkcheck.search.plans import plans
+from forkcheck.search.sources import sources_of
 
 
 def campaign_of(name, **subject):
@@ -53,6 +55,16 @@ def test_a_task_that_ignores_sigterm_is_forced_down_only_where_that_is_offered()
 
     assert is_forced_down(["shutdown-kill", "kill-stubborn"])
     assert not is_forced_down(["shutdown-kill"])
+
+
+def test_a_sweep_keeps_to_the_conflicts_too():
+    campaign = campaign_of("places", conflicts=[["size=None", "resize"]])
+    for source in sources_of(campaign, 1, endless=False):
+        had = set()
+        while trial := source.take():
+            had |= features.of(trial.plan)
+            source.ended(trial, SimpleNamespace(breaches={"no-hang": None}))
+    assert had & {"resize", "cancel"} == {"cancel"}
 
 
 def test_a_pool_is_never_smaller_than_it_can_be():

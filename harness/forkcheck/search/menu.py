@@ -117,8 +117,7 @@ class Menu:
         """Whether the adapter names no conflict among them. Unless `options` are given, unnamed ones are open."""
         subject = self.campaign.subject
         known = dict.fromkeys(subject.options) | dict(options) if options is not None else self.options_for(names)
-        chosen = {features.option(*item) for item in known.items()}.union(names)
-        return not any(chosen.issuperset(conflict) for conflict in subject.conflicts)
+        return self.campaign.go_together(names, known)
 
     def _can_be_had(self, name: str) -> bool:
         """With the options as they are, or with one more."""

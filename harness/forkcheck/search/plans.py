@@ -75,7 +75,7 @@ def drawings(campaign: Campaign, seed: int, *, for_sweep: bool = False) -> Itera
         while True:
             plan = _Draft(dice, menu, wanted, for_sweep=for_sweep, is_small=chosen is not None).plan()
             # A feature may bring another with it, such as a callback, that the options rule out.
-            if not wanted or menu.allows(list(features.of(plan)), plan.options):
+            if not wanted or campaign.allows(plan):
                 return plan
             wanted.pop()
 

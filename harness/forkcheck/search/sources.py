@@ -113,7 +113,7 @@ class Swept:
     ) -> None:
         self.campaign, self._surveys = campaign, surveys
         self.sweep = Sweep(campaign, seed)
-        self._workloads, self._drawn = deque(fixed), iter(drawn)
+        self._workloads, self._drawn = deque(filter(campaign.allows, fixed)), iter(drawn)
         self._recordings: dict[Trial, Result | None] = {}
         self._aims = self._recorded = 0
 

@@ -47,7 +47,7 @@ def workloads(campaign: Campaign) -> list[Plan]:
         return replace(plan(mixed, Shutdown(mode), Collect(), options=options), handlers=(SignalName("SIGTERM"),))
 
     varied = (given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items())
-    variants = [options for options in varied if options != given and campaign.allows(options)]
+    variants = [options for options in varied if options != given and campaign.go_together((), options)]
     modes = [mode for mode in ("kill", "cancel", "nowait") if f"shutdown-{mode}" in campaign.uses]
     return [
         recovering(small),

@@ -129,6 +129,9 @@ class Minimizer:
         reserve = failure.campaign.contract.patience + _SPARE_SECONDS if failure.breach.by_waiting else 0
 
         def fails(plan: Plan) -> bool:
+            # Without an option, the rest may be a use that the pool rules out.
+            if failure.campaign.allows(failure.plan) and not failure.campaign.allows(plan):
+                return False
             found = next(filter(None, (self._again(plan, hasty=True)[0] for _ in range(tries))), None)
             version = found and _Version(found)
             # It must fail twice, or a steady failure would be traded for a smaller one that is a matter of luck.
