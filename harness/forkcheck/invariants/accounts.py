@@ -22,11 +22,13 @@ def account_of(facts: Facts) -> Account | None:
     for task, outcome, _ in history.outcomes if history.names else ():
         is_repeated = outcome <= Outcome.RAISED and starts[task] > max(asked[task], 1)
         columns["repeated" if is_repeated else _COLUMNS.get(outcome, "done")].append(task)
+    # The rest of a service's command line names the run's own folder.
+    titles = (node.title if facts.ending else node.title.partition(" ")[0] for node in workers)
     return Account(
         len(history.names),
         {column: len(tasks) for column, tasks in columns.items()},
         {column: [history.names[task] for task in sorted(tasks)[:MOST_IDS]] for column, tasks in columns.items()},
-        commonest(Counter(node.title[:_LONGEST_COMMAND] for node in workers)),
+        commonest(Counter(title[:_LONGEST_COMMAND] for title in titles)),
         peak(workers),
         {facts.ending.text: 1} if facts.ending else {},
         answers_of(facts),

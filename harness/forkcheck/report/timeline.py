@@ -82,7 +82,7 @@ def _lanes(facts: Facts) -> list[Lane]:
 
 
 def _short_name(node: Node) -> str:
-    return "owner" if node.number == OWNER else f"{node.role} {node.number}"
+    return "owner" if node.number == OWNER else f"{node.noun} {node.number}"
 
 
 def _shared(name: str, nodes: list[Node], bars: dict[int, list[Bar]]) -> list[Lane]:

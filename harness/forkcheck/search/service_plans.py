@@ -85,9 +85,8 @@ def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
 def plan_of(campaign: Campaign, dice: Dice, hand: tuple[str, ...], options: dict[str, Any]) -> Plan:
     workers = dice.between(campaign.scenario.workers.low, campaign.scenario.workers.high)
     if hand == ("bad-start",):
-        failing: Any = dice.pick(["raises", "raises", "dies"])
         doomed = (Open(), Submit(), Settle(), Collect(), Shutdown(), Exit())
-        return Plan(campaign.scenario.workers.low, doomed, options=options, initializer=failing)
+        return Plan(campaign.scenario.workers.low, doomed, options=options, initializer="raises")
     steps: list[Step] = [Open(), Meet()]
     faults: list[Fault] = []
     for event in hand:

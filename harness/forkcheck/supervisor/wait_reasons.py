@@ -98,7 +98,7 @@ class WaitReasons:
 
     def _names(self, numbers: Iterable[int]) -> str:
         nodes = [self._state.tree.nodes[number] for number in dict.fromkeys(numbers)]
-        names = ["the owner" if node.number == OWNER else f"{node.role} {node.number}" for node in nodes]
+        names = ["the owner" if node.number == OWNER else f"{node.noun} {node.number}" for node in nodes]
         if len(names) > _MOST_NAMED:
             names[_MOST_NAMED - 1 :] = [f"{len(names) - _MOST_NAMED + 1} more"]
         return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
