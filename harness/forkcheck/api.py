@@ -21,7 +21,7 @@ from forkcheck.model.scenario import built_in
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Summary
 from forkcheck.modes import replay as replaying
-from forkcheck.modes.search import search
+from forkcheck.modes.search import search, usual_scenarios
 from forkcheck.report.progress import Outcome, Progress
 from forkcheck.report.text import render_failure
 
@@ -123,7 +123,8 @@ def each_scenario(pool: Pool | None = None, *scenarios: PathLike, **settings: An
 
         def names(profile: str | None) -> list[str]:
             project = project_settings(profile or settings.get("profile"))
-            return list(dict.fromkeys(map(_found, scenarios or project.scenarios or built_in())))
+            chosen = scenarios or project.scenarios or usual_scenarios(pool or project.pool)
+            return list(dict.fromkeys(map(_found, chosen)))
 
         parameters = inspect.signature(test).parameters
         kept = [parameter for name, parameter in parameters.items() if name != "summary"]

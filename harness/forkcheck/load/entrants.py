@@ -25,7 +25,7 @@ class Entrant(NamedTuple):
 
 
 def enter(
-    experiment: Experiment, config: Config, session: Session, *, insist: bool
+    experiment: Experiment, config: Config, session: Session, *, insist: bool, has_job: bool
 ) -> tuple[dict[str, Entrant], list[str]]:
     """Also returns a note on each pool that is left out. Unless told to `insist`, it leaves out a missing library."""
     targets = {pool: target_of(pool, config.settings.python, session.folders) for pool in experiment.pools}
@@ -39,6 +39,10 @@ def enter(
                 raise
             missing.append(pool)
             continue
+        if (traits := supervisor.subject.traits) and not traits.runs_python:
+            if has_job:
+                raise UsageError(f"{pool} cannot run a job, as its workers run no Python")
+            notes += [f"{pool} passes each task on, so its tasks sleep and burn no CPU."] * (experiment.work == "burn")
         entrant = _entrant(experiment, supervisor, config)
         if entrant.variants:
             entrants[pool] = entrant

@@ -70,7 +70,7 @@ def load(given: Request, progress: Progress) -> Outcome:
     settings = Settings(None, given.options, given.contract, python=given.python, time=given.time, out=given.out)
     config = Config(settings, replace(project, options=options, baseline=None))
     with Session("load", config, progress) as session:
-        entrants, absences = enter(experiment, config, session, insist=bool(given.pools))
+        entrants, absences = enter(experiment, config, session, insist=bool(given.pools), has_job=bool(source))
         serial = {SERIAL: serial_entrant(config, session)} if source else {}
         limits = Limits(config.began + experiment.time)
         bench = Bench(serial | entrants, session, limits.deadline, drops=not saved)

@@ -25,7 +25,8 @@ from forkcheck.session import Session
 from forkcheck.supervisor.client import Supervisor
 
 _BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
-_SERVICE_SECONDS = 50
+_SERVICE_SECONDS, _SERVICE_RUNS = 50, 16
+"""In place of the stock bounds, since a service takes seconds to start."""
 
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
@@ -39,12 +40,14 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
     if is_service(pool):
         usual["usual_seconds"] = _SERVICE_SECONDS
         if sweep or not config.settings.scenarios:
-            names = ["aimed"] if sweep else [EVENTS.name, *read_service(service_file(pool, import_folders())).scenarios]
+            names = ["aimed"] if sweep else usual_scenarios(pool)
             scenarios = [_scenario(name) for name in names]
     elif EVENTS in scenarios:
         raise UsageError(f"scenario {EVENTS.name} is for a service, and pool {pool} is none")
     share = _weight(scenarios) / _weight([_scenario(name) for name in among] or scenarios)
     limits = config.limits(ends_by_itself=sweep, share=share, **usual)
+    if is_service(pool) and limits.runs and limits.is_elastic:
+        limits = dataclasses.replace(limits, runs=min(limits.runs, _SERVICE_RUNS))
     # A scenario that the user picked or wrote is run at its full size, unless it would take the time of others.
     if limits.runs and (among or not config.settings.scenarios) and built_in().keys() >= set(names):
         limits = dataclasses.replace(limits, backlog_seconds=_BACKLOG_SECONDS)
@@ -64,6 +67,12 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         if possible := set().union(*(menu.pairs for menu in menus)):
             session.summary.pairs = Pairs.of(possible, session.totals.pairs)
         return session.finish(set().union(*(scenario.must_exercise for scenario in scenarios)))
+
+
+def usual_scenarios(pool: object) -> list[str]:
+    if isinstance(pool, str) and is_service(pool):
+        return [EVENTS.name, *read_service(service_file(pool, import_folders())).scenarios]
+    return list(built_in())
 
 
 def _scenario(name: str) -> Scenario:

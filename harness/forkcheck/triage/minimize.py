@@ -16,6 +16,7 @@ from forkcheck.supervisor.protocol import Order, latest_end
 from forkcheck.triage.advice import under
 from forkcheck.triage.contrast import contrasted
 from forkcheck.triage.failure import Failure, Run
+from forkcheck.triage.rounds import round_of
 from forkcheck.triage.shrink import Shrinker
 
 _FEWEST_REPLAYS, _MOST_REPLAYS, _REPLAY_SECONDS = 2, 20, 2
@@ -83,6 +84,8 @@ class Minimizer:
             self.is_done = False
 
     def _work(self) -> Iterator[None]:
+        if (alone := round_of(self.failure)) and (found := self._again(alone, hasty=False)[0]):
+            self._versions = [_Version(found)]
         first = self._versions[0]
         if not first.failure.is_confirmed:
             self._try(first, hasty=False)

@@ -1,5 +1,6 @@
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from forkcheck.search.probe import target_of
 from forkcheck.search.service_plans import EVENTS, plan_of
 from forkcheck.supervisor.client import Supervisor
 from forkcheck.supervisor.protocol import Order
+from forkcheck.triage.failure import Failure
 
 ROOT = Path(__file__).parents[3]
 
@@ -20,6 +22,7 @@ class Played(NamedTuple):
     breaches: dict
     passed: set
     answers: dict
+    failure: Callable
 
 
 @pytest.fixture
@@ -33,7 +36,8 @@ def play(workdir):
             result = supervisor.run(Order(plan, campaign.contract, time.monotonic() + 280))
         assert result.breaches or not result.doubt
         passed = {name for name, verdict in result.verdicts.items() if verdict.status == "pass"}
-        return Played(result.breaches, passed, {answer.event: answer for answer in result.account.answers})
+        answers = {answer.event: answer for answer in result.account.answers}
+        return Played(result.breaches, passed, answers, lambda invariant: Failure(campaign, plan, invariant, result))
 
     return run
 

@@ -12,7 +12,13 @@ from pathlib import Path
 
 import pytest
 
+import forkcheck
+from forkcheck.config import Campaign
+from forkcheck.model.contract import Subject
+from forkcheck.model.faults import KILL as SIGKILL
+from forkcheck.model.faults import Anchor, Fault, Signal
 from forkcheck.model.service import built_in_services, read_service
+from forkcheck.search.service_plans import EVENTS
 
 KILL, MASTER = "a kill of a busy worker", "a kill of the master"
 SOUND = {"max-workers", "no-zombies", "no-orphans", "exactly-once", "no-hang", "parallel", "recovers"}
@@ -29,7 +35,7 @@ def test_each_file_is_valid():
     [
         ("nginx", {}, ["reload", "upgrade", "restart", "quick-restart", "early-stop", "early-reload", "kill-idle"]),
         ("php-fpm", GRACEFUL, ["reload", "restart", "quick-restart", "kill-idle"]),
-        ("gunicorn", {}, ["poison"]),
+        ("gunicorn", {}, ["poison", "kill-logging"]),
         ("uvicorn", {}, []),
     ],
 )
@@ -60,7 +66,7 @@ def test_dramatiq_delays_a_killed_task_and_loses_none(play):
     assert (played.breaches, played.passed) == ({}, SOUND)
     answer = played.answers[KILL]
     assert (answer.lost, answer.repeated >= 1, answer.delayed >= 1) == (0, True, True)
-    assert "60 s by default" in answer.wait
+    assert ("60 s by default" in answer.wait, answer.exits) == (True, 1)
 
 
 LEDGER_APP = """
@@ -179,6 +185,8 @@ def test_a_replay_file_that_the_first_release_wrote_for_gunicorn_still_shows_its
     ("pool", "option", "cause"),
     [
         ("nginx", "wrokers=2", "wrokers"),
+        ("rq", "url=elsewhere", "forkcheck sets itself"),
+        ("php-fpm", "listen=elsewhere", "forkcheck sets itself"),
         ("celery", "broker_url=elsewhere", "broker_url"),
         ("celery", "app=no:app", "'no'"),
     ],
@@ -186,6 +194,28 @@ def test_a_replay_file_that_the_first_release_wrote_for_gunicorn_still_shows_its
 def test_a_wrong_option_is_a_usage_error(cli, pool, option, cause):
     done = cli("run", "--pool", pool, "--option", option, "--jobs", 1)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_no_fault_is_aimed_at_the_client_nor_at_a_master_whose_workers_do_not_watch_it():
+    def fair(pool):
+        campaign = Campaign.of(EVENTS, Subject(pool, "", traits=read_service(built_in_services()[pool]).traits), [])
+        kills = {
+            (site, target): Fault("aimed-kill", "idle", Signal(SIGKILL), Anchor(event), target=target)
+            for site, event in (("owner", "call"), ("worker", "task-end"))
+            for target in ("here", "owner")
+        }
+        return [key for key, fault in kills.items() if campaign.may_aim(fault)]
+
+    assert (fair("nginx"), fair("gunicorn")) == ([("worker", "here")], [("worker", "here"), ("worker", "owner")])
+
+
+def test_a_pytest_gate_has_the_services_own_scenarios():
+    assert forkcheck.each_scenario("nginx")(lambda: None).forkcheck_scenarios(None) == ["events", "worker-crash"]
+
+
+def test_a_service_that_runs_no_python_takes_no_job(cli):
+    done = cli("load", "--pool", "nginx", "--task", "operator:neg", "--inputs", "sys:version_info")
+    assert (done.returncode, "its workers run no Python" in done.stderr) == (2, True), done.stderr
 
 
 def test_a_library_that_is_missing_says_what_to_install(cli, workdir):

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from forkcheck.triage.rounds import round_of
+
 RELOADS = ("reload",) * 4
 
 
@@ -43,6 +45,31 @@ def test_it_comes_through_every_event(play, server):
 def test_a_flaw_is_found(play, server, old, new, events, invariant, text):
     contract = {"patience": "1s"} if "left with" in text and invariant == "recovers" else {}
     assert text in play(server(old, new), *events, contract=contract).breaches[invariant].text
+
+
+def test_a_failure_is_cut_down_to_its_own_event_at_once(play, server):
+    path = server("os.close(leashes.pop(pid))", "sys.exit(5)")
+    failure = play(path, "reload", "kill-busy", "restart").failure("recovers")
+    alone = round_of(failure)
+    assert (alone.operations, len(alone.steps), [fault.anchor.step for fault in alone.faults]) == ([], 9, [2])
+
+
+def test_a_leak_at_only_some_reloads_is_found(play, server):
+    leak = "received == signal.SIGHUP and next(turns) % 2 and os.pipe()\n        with suppress(ChildProcessError)"
+    path = server(
+        "with suppress(ChildProcessError)", leak.replace("turns", "globals().setdefault('t', iter(range(99)))")
+    )
+    assert "no-leaks" in play(path, *RELOADS * 2).breaches
+
+
+def test_a_master_that_never_gives_up_on_a_failing_application_is_found(play, server):
+    path = server("    while reading not", "    __import__('time').sleep(0.3)\n    os._exit(1)\n    while reading not")
+    assert "no-respawn-storm" in play(path, "bad-start", contract={"respawn_limit": 0}).breaches
+
+
+def test_a_program_that_the_master_runs_is_no_worker(play, server):
+    run = "    __import__('subprocess').run(['sh', '-c', 'true', sys.executable])\n        received = signal.sigwait"
+    assert play(server("    received = signal.sigwait", run), "kill-master").breaches == {}
 
 
 def test_at_least_once_excuses_no_loss(play, server):
