@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from forkcheck.model.service import is_service
 from forkcheck.model.summary import Finding
 from forkcheck.model.verdict import Invariant
-from forkcheck.targets.kinds import is_service
 
 _HARMS = {
     r"(worker|helper|owner)-death|stillbirth|interrupt": r"\g<0>",
