@@ -32,6 +32,7 @@ class Subject(Record):
     python: str = ""
     package: str = ""
     extras: tuple[str, ...] = ()
+    pins: tuple[str, ...] = ()
     old: bool = False
     contract: dict[str, str] = msgspec.field(default_factory=dict)
 
@@ -42,7 +43,7 @@ class Subject(Record):
     def at(self, version: str) -> Subject:
         """Of its package, or else of Python."""
         if self.package:
-            return replace(self, package=f"{self.package.partition('==')[0]}=={version}")
+            return replace(self, package=f"{self.package.partition('==')[0]}=={version}", pins=())
         return replace(self, python=version)
 
 

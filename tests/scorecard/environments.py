@@ -31,7 +31,7 @@ def _environment(subject: Subject, folder: Path) -> Path:
         return interpreter
     environment = folder / f"{subject.name}-on-{subject.python}"
     python, ready = environment / "bin" / "python", environment / "ready"
-    requirements = [subject.package, *subject.extras]
+    requirements = [subject.package, *subject.extras, *subject.pins]
     if not ready.exists() or ready.read_text().split() != requirements:
         _run(interpreter, "-m", "venv", "--clear", "--without-pip", environment)
         _run(sys.executable, "-m", "uv", "pip", "install", *_INSTALL, "--python", python, *requirements)
