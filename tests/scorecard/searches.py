@@ -169,8 +169,11 @@ def _reads_alike(clear: Cause, other: Cause) -> bool:
 
 
 def title_of(finding: Finding) -> str:
-    """Only a finding that shrank and fails steadily is known to need the options that its plan has."""
+    """Only a shrunk plan is known to need its calls and each of its harms, and only a steady one its options."""
     title, _, uses = finding.title.partition(", with ")
+    if not finding.shrunk:
+        harm, _, events = title.partition(" when ")
+        return harm if " and " in events else title
     named = [use for use in uses.split(", ") if use and (_is_plain(finding) or not re.search(r"\w=", use))]
     return title + (f", with {', '.join(named)}" if named else "")
 

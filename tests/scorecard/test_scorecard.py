@@ -115,7 +115,8 @@ def test_a_cell_is_bold_only_for_its_own_confirmed_finding(row, expected):
 def test_an_option_is_named_only_if_it_is_known_to_matter():
     found = finding(title="The pool hangs, with cancel, keep_alive=True")
     titles = map(title_of, [found, replace(found, shrunk=False), replace(found, replays=Rate(1, 5))])
-    assert list(titles) == [found.title, "The pool hangs, with cancel", "The pool hangs, with cancel"]
+    assert list(titles) == [found.title, "The pool hangs", "The pool hangs, with cancel"]
+    assert title_of(finding(title="The pool hangs when this and that", shrunk=False)) == "The pool hangs"
 
 
 def test_rows_of_one_cause_are_joined_and_the_confirmed_one_stays():
