@@ -8,7 +8,7 @@ import os
 from typing import Literal
 
 from forkcheck.kernel import procfs
-from forkcheck.model.history import NOBODY, OWNER, Reaped, Zombie
+from forkcheck.model.history import NOBODY, OWNER, Called, Reaped, Zombie
 from forkcheck.supervisor.run_state import RunState
 
 
@@ -42,8 +42,13 @@ class Zombies:
         for number, parent_pid in self.pending().items():
             if why == "grace" and state.fair_seconds - self._since[number][1] < state.contract.zombie_grace:
                 continue
-            if why == "shutdown" and state.tree.nodes[number].role == "subprocess":
+            if why == "shutdown" and not self._is_due_at_shutdown(number):
                 continue
             parent = next((known for known, process in state.present.items() if process.pid == parent_pid), NOBODY)
             self._reported.add(number)
             state.history.events.append(Zombie(state.now, number, parent, why))
+
+    def _is_due_at_shutdown(self, number: int) -> bool:
+        """A helper may outlive the shutdown, and so may end just too late for it. The grace time then holds."""
+        node, began = self._state.tree.nodes[number], self._state.history.all(Called)[-1].at
+        return node.role != "subprocess" and not (node.role == "helper" and (node.died or 0) > began)
