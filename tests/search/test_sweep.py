@@ -6,8 +6,8 @@ from forkcheck.config import Campaign
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.faults import AIMED, Anchor, Fail, Place
 from forkcheck.model.frames import Frame
-from forkcheck.model.history import NOBODY, Born, History, Named, Passed, Syscall
-from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
+from forkcheck.model.history import NOBODY, Born, Called, History, Named, Passed, Syscall
+from forkcheck.model.plan import Cancel, Collect, Exit, Open, Plan, Settle, Shutdown, Submit
 from forkcheck.model.scenario import Faults, Scenario
 from forkcheck.search.fault_points import points_in
 from forkcheck.search.sweep import Sweep
@@ -139,6 +139,17 @@ def test_pauses_that_were_not_reached_are_tried_again_in_smaller_company():
     sweep.report(first := sweep.next_trial(), [0, 1, 2])
     again = [trial.plan.faults for trial in iter(sweep.next_trial, None) if trial.is_first]
     assert (again, coverage_of(sweep)) == ([first.plan.faults[3:7], first.plan.faults[7:]], [(3, 8)])
+
+
+def test_a_turn_has_as_many_runs_as_each_of_them_has_faults():
+    history = recorded()
+    history.plan = Plan(2, (Open(), *(Submit(), Settle(), Cancel(), Settle()) * 2, Exit()))
+    history.events += [Called(100 * step, step) for step in range(10)]
+    places = [Place("pool", "work", line, "loop") for line in "abcdefgh"]
+    history.events += [Passed(at, place, process=0, thread=1) for at in (250, 650) for place in places]
+    trials = iter(sweep_of(history, ["place-pause", "place-kill"]).next_trial, None)
+    races = "".join("r" if len(each.attacks) == 2 else "-" for each in trials if not each.is_first)
+    assert races.strip("-").split("-") in (["rr", "rr"], ["rr", "", "rr"])
 
 
 def test_ctrl_c_goes_only_to_a_main_thread_and_only_in_the_pools_own_functions():

@@ -1,7 +1,8 @@
 """Tries each fault at each recorded point.
 
 Every other run goes to places that no fault has been tried at. In the rest the kinds of fault take turns, and each kind
-goes to the point least like those that it has had.
+goes to the point least like those that it has had. Runs that try several faults each are worth more, so a turn has as
+many runs as they have faults.
 """
 
 import heapq
@@ -91,7 +92,7 @@ class Sweep:
         self._by_kind: dict[Hashable, list[FaultTrial]] = {}
         """Heaps, in the order of their turns."""
         self._last: deque[FaultTrial] = deque()
-        self._turns = 0
+        self._taken = self._runs_in_turn = 0
         self._is_slow = False
         """Of the workload that is being learnt."""
         self._known: dict[Hashable, Phase] = {}
@@ -167,14 +168,18 @@ class Sweep:
         return bool(self._first or self._by_kind or self._last)
 
     def next_trial(self) -> FaultTrial | None:
-        self._turns += 1
-        if self._first and (self._turns % 2 or not self._by_kind):
+        self._taken += 1
+        if self._first and (self._taken % 2 or not self._by_kind):
             return self._first.popleft()
         if not self._by_kind:
             return self._last.popleft() if self._last else None
-        trial = heapq.heappop(trials := self._by_kind.pop(kind := next(iter(self._by_kind))))
-        if trials:
-            self._by_kind[kind] = trials
+        trial = heapq.heappop(trials := self._by_kind[kind := next(iter(self._by_kind))])
+        self._runs_in_turn += 1
+        if not trials or self._runs_in_turn >= len(trial.attacks):
+            self._runs_in_turn = 0
+            del self._by_kind[kind]
+            if trials:
+                self._by_kind[kind] = trials
         return trial
 
     def put_off(self, trial: FaultTrial) -> None:
