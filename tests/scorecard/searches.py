@@ -80,7 +80,7 @@ class _Report:
             if self._replayed(finding).replays.failed:
                 if not bug.fixed or self._passes_on(bug.fixed, finding):
                     return "found"
-                outcome = f"does not pass on {bug.fixed}"
+                outcome = f"was not seen to pass on {bug.fixed}"
         return outcome
 
     def _passes_on(self, version: str, finding: Finding) -> bool:
