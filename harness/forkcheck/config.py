@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,11 @@ class Campaign:
         use = {"nested": "nested", "nested-kept": "nested-kept", "fork": "fork", "forked-daemon": "fork"}.get(kind)
         leaves_process = kind in ("daemon", "forked-daemon")
         return use in (None, *self.subject.offers) and (self.contract.ends_task_children or not leaves_process)
+
+    @property
+    def choices(self) -> list[dict[str, Any]]:
+        """Each way to give the user's options one value."""
+        return [dict(zip(self.options, values, strict=True)) for values in product(*self.options.values())]
 
     @property
     def varied_options(self) -> dict[str, list[Any]]:

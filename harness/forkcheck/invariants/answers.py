@@ -5,8 +5,7 @@ from bisect import bisect_right
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.stories import irregular_stories
-from forkcheck.model import features
-from forkcheck.model.answers import Answer, joint_answers
+from forkcheck.model.answers import Answer, joint_answers, options_text
 from forkcheck.model.faults import Fault
 from forkcheck.model.history import Asked, Called, Crashed, Delayed, Fired, Meeting, Operated, Outcome, Parted, Recovery
 from forkcheck.model.operations import EXIT, WORDS
@@ -46,7 +45,7 @@ def answers_of(facts: Facts) -> list[Answer]:
 def _rounds(facts: Facts) -> list[tuple[float, Answer | None]]:
     """Each with the time of its end."""
     plan, rounds = facts.plan, list[tuple[float, Answer | None]]()
-    options = " ".join(features.option(*item) for item in sorted(plan.options.items()))
+    options = options_text(plan.options)
     events: dict[object, tuple[str, int]] = {}
     is_short = has_exited = False
     for event in facts.history.events:

@@ -1,7 +1,9 @@
 """The answer table: what each event cost a service. docs/services.md explains the columns."""
 
 from collections.abc import Iterable
+from typing import Any
 
+from forkcheck.model import features
 from forkcheck.model.codec import Data
 
 
@@ -21,6 +23,10 @@ class Answer(Data):
     """How often the master then ended by itself, and was started again."""
     wait: str = ""
     """For how long a delayed task would really wait."""
+
+
+def options_text(options: dict[str, Any]) -> str:
+    return " ".join(features.option(*item) for item in sorted(options.items()))
 
 
 def joint_answers(answers: Iterable[Answer]) -> list[Answer]:

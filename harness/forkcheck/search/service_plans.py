@@ -5,7 +5,7 @@ shows that the service is healthy again. Triage shrinks a failure to its own rou
 """
 
 from collections.abc import Iterator
-from itertools import batched, count, product
+from itertools import batched, count
 from random import Random
 from typing import Any, cast
 
@@ -53,9 +53,8 @@ def required_events(traits: Traits) -> list[str]:
 
 def service_plans(campaign: Campaign, seed: int) -> Iterator[Plan]:
     """Each hand of events is played once for each choice of options, so that their answers can stand side by side."""
-    choices = [dict(zip(campaign.options, values, strict=True)) for values in product(*campaign.options.values())]
     for number, hand in enumerate(_hands(campaign, seed)):
-        for options in choices:
+        for options in campaign.choices:
             yield plan_of(campaign, Dice.seeded(f"{seed}/events/{number}"), hand, options)
 
 

@@ -55,10 +55,8 @@ def test_a_failure_is_cut_down_to_its_own_event_at_once(play, server):
 
 
 def test_a_leak_at_only_some_reloads_is_found(play, server):
-    leak = "received == signal.SIGHUP and next(turns) % 2 and os.pipe()\n        with suppress(ChildProcessError)"
-    path = server(
-        "with suppress(ChildProcessError)", leak.replace("turns", "globals().setdefault('t', iter(range(99)))")
-    )
+    leak = "received == signal.SIGHUP and (odd := not locals().get('odd')) and os.pipe()"
+    path = server("while leashes and", f"{leak}\n        while leashes and")
     assert "no-leaks" in play(path, *RELOADS * 2).breaches
 
 
