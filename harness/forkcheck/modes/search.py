@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from forkcheck.config import Campaign, Config, Limits
 from forkcheck.model import features
+from forkcheck.model.answers import options_text
 from forkcheck.model.errors import UsageError
 from forkcheck.model.faults import FaultKind
 from forkcheck.model.pairs import Pairs
@@ -62,6 +63,10 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         session.open(subject, config.seed)
         sources = [source for each in campaigns for source in _sources(each, config.seed, endless=not sweep)]
         session.search(sources, limits, _required)
+        if account := session.summary.account:
+            # The table answers for the user's settings, and not for those that the search drew.
+            asked = {options_text(options) for campaign in campaigns for options in campaign.choices}
+            account.answers = [answer for answer in account.answers if answer.options in asked]
         _note_unexercised(session.summary, campaigns, sweep=sweep)
         menus = [Menu(each) for each in campaigns if not (each.is_aimed_only or is_service(pool))]
         if possible := set().union(*(menu.pairs for menu in menus)):
