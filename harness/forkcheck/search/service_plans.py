@@ -35,7 +35,7 @@ EVENTS = Scenario(
     name="events",
     description="a service's workers, master and broker are killed, stopped and reloaded under load",
     workers=Span(2, 3),
-    weight=12,
+    weight=25,
     targets=("max-workers", "no-zombies", "no-orphans", "exactly-once", "no-hang", "parallel", "recovers"),
 )
 
