@@ -36,7 +36,7 @@ def answer_notes(summary: Summary) -> list[str]:
     shared = set.intersection(*(set(choice.split()) for choice in choices)) if choices else set()
     labels = [" ".join(word for word in choice.split() if word not in shared) or "default" for choice in choices]
     waits = dict.fromkeys(answer.wait for answer in answers if answer.wait)
-    sides = [f"side by side: {' | '.join(labels)}"] if len(choices) > 1 else []
+    sides = [f"side by side: {' | '.join(labels)}"] if choices[1:] else [f"with {each}" for each in choices if each]
     exits = "; ".join(dict.fromkeys(answer.event for answer in answers if answer.exits))
     restarts = [f"the master exits, and forkcheck starts it again, after: {exits}"] if exits else []
     return [*sides, *(f"delayed: {wait}; forkcheck brought that forward" for wait in waits), *restarts]
