@@ -17,7 +17,7 @@ _KILLS = {
     "kill-several": "a kill of several workers",
     "kill-all": "a kill of all workers",
 }
-_LOGGING, _STUCK = "a kill of a worker as it logs", "a task that outlasts its time limit"
+_LOGGING, _STUCK = "a kill of a worker in a write", "a task that outlasts its time limit"
 
 
 def answers_of(facts: Facts) -> list[Answer]:

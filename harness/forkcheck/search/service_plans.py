@@ -45,6 +45,7 @@ _REPEATS, _MOST_REPEATS = 4, 8
 """It takes several reloads to tell a leak from a warm-up, and some faults show only at a later outage."""
 _BURST = 20
 _IN_WRITE = Point("during", "write")
+"""Only pipes and sockets count. So it is the write to the log if the master collects that, and else the reply."""
 
 
 def required_events(traits: Traits) -> list[str]:

@@ -13,9 +13,8 @@ _STARVED_SECONDS = 120
 
 
 class PoolPatience:
-    def __init__(self, state: RunState, usual_share: float = BRIEF_SHARE) -> None:
-        """A sound target may stand still for its `usual_share` of the patience."""
-        self._state, self._usual_share = state, usual_share
+    def __init__(self, state: RunState) -> None:
+        self._state = state
         share = _HASTY_SHARE if state.hasty else 1
         self._seconds = state.contract.patience * share + state.plan.longest_wait_ms / 1000
         self._progress = -1
@@ -25,7 +24,11 @@ class PoolPatience:
 
     @property
     def suspicious(self) -> bool:
-        return self._idle_ns / 1e9 > self._seconds * self._usual_share
+        return self._idle_ns / 1e9 > self._seconds * BRIEF_SHARE
+
+    @property
+    def spent_share(self) -> float:
+        return (self._state.fair_seconds - self._progressed) / self._seconds
 
     def tick(self, elapsed_ns: int, *, fault_pending: bool) -> bool:
         state = self._state

@@ -18,7 +18,7 @@ from forkcheck.model.tree import RoleRule
 from forkcheck.supervisor.deadlock import Rest
 from forkcheck.supervisor.protocol import TargetSpec
 from forkcheck.supervisor.run_state import RunState
-from forkcheck.supervisor.target import Listener, Marks, Patience, Target
+from forkcheck.supervisor.target import Listener, Marks, Target
 from forkcheck.supervisor.tracking import Process, Thread, Tracker
 from forkcheck.targets.pool.patience import PoolPatience
 from forkcheck.targets.pool.target import Pool
@@ -64,7 +64,7 @@ class ServiceTarget(Target):
         self._manager = Manager(state, self._processes, self._setup)
         self._setup.prepare(state.plan, self._read_settings)
         self._client.start(state, self, marks)
-        self.patience, self._has_begun = _Patience(PoolPatience(state, _USUAL_SHARE), self._manager), True
+        self.patience, self._has_begun = _Patience(PoolPatience(state), self._manager), True
 
     def _read_settings(self, arguments: list[str]) -> None:
         state, deadline = self._state, time.monotonic() + _READING_SECONDS
@@ -129,13 +129,13 @@ class ServiceTarget(Target):
 class _Patience:
     """A pool's, but for the waits that have a limit of their own."""
 
-    def __init__(self, of_pool: Patience, manager: Manager) -> None:
+    def __init__(self, of_pool: PoolPatience, manager: Manager) -> None:
         self._of_pool = of_pool
         self._manager = manager
 
     @property
     def suspicious(self) -> bool:
-        return self._of_pool.suspicious and not self._manager.is_timing
+        return self._of_pool.spent_share > _USUAL_SHARE and not self._manager.is_timing
 
     def tick(self, elapsed_ns: int, *, fault_pending: bool) -> bool:
         has_moved = self._of_pool.tick(elapsed_ns, fault_pending=fault_pending or self._manager.is_timing)
