@@ -24,7 +24,7 @@ class PoolPatience:
 
     @property
     def suspicious(self) -> bool:
-        return self._idle_ns / 1e9 > self._seconds * BRIEF_SHARE
+        return self.spent_share > BRIEF_SHARE
 
     @property
     def spent_share(self) -> float:
