@@ -1,7 +1,7 @@
 """Descriptors, threads and shared memory do not grow from one whole life of a pool, or reload, to the next.
 
 Early lives may fill caches and start trackers, so only growth with every life counts. A master has many reloads,
-and may leak only in those that lose a race, so there three rises count, if nothing is ever given back.
+and may leak only in those that lose a race, so there three rises count, if they last.
 """
 
 from collections import Counter
@@ -16,6 +16,10 @@ from forkcheck.model.verdict import Breach, Verdict
 _FEWEST_RISES = 3
 
 
+def _lasting_rises(counts: list[int]) -> int:
+    return len({min(counts[place:]) for place in range(len(counts))}) - 1
+
+
 def check(facts: Facts) -> Verdict:
     taken = (census for census in facts.history.all(Census) if census.counts)
     censuses = max((list(row) for _, row in groupby(taken, lambda census: census.process)), key=len, default=[])
@@ -25,7 +29,7 @@ def check(facts: Facts) -> Verdict:
     turn, cause = ("life", "each life of the pool, the owner") if is_owner else ("reload", "its reloads, the master")
     series = {what: [census.counts[what] for census in censuses] for what in censuses[0].counts}
     rises = len(censuses) - 1 if is_owner else _FEWEST_RISES
-    growing = {what: counts for what, counts in series.items() if counts == sorted(counts) and len({*counts}) > rises}
+    growing = {what: counts for what, counts in series.items() if _lasting_rises(counts) >= rises}
     breach = None
     if growing:
         lines = [f"{what} after each {turn}: {', '.join(map(str, counts))}" for what, counts in growing.items()]

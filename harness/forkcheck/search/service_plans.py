@@ -43,7 +43,8 @@ _LONG_MS, _SHORT_MS = 150, 3
 """A task is to be running still when an operation reaches its worker. A kill comes at the task's start."""
 _REPEATS, _MOST_REPEATS = 4, 8
 """It takes several reloads to tell a leak from a warm-up, and some faults show only at a later outage."""
-_BURST = 20
+_BURST, _BURSTS = 20, 3
+"""What a burst does depends on a race, so it is tried several times."""
 _IN_WRITE = Point("during", "write")
 """Only pipes and sockets count. So it is the write to the log if the master collects that, and else the reply."""
 
@@ -70,7 +71,7 @@ def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
         for name in traits.operations
         if name in ("reload", "broker-restart")
     ]
-    final = [("bad-start",)] * ("initializer" in offers) + [("burst",)] * ("reload" in offers)
+    final = [("bad-start",)] * ("initializer" in offers) + [("burst",)] * (_BURSTS * ("reload" in offers))
     for deal in count():
         cards = deck * max(traits.rounds // len(deck), 1)
         if deal:

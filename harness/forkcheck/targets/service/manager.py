@@ -198,7 +198,7 @@ class Manager:
     def _await(self) -> Deed:
         """A service that does not get back to its number of workers within the patience never will."""
         state, processes = self._state, self._processes
-        if state.plan.dooms_newborns:
+        if state.plan.dooms_newborns or state.history.first(Recovery):
             return
         while self._is_wanted:
             yield from self._until(lambda: processes.has_lost_master or self._is_whole(), state.contract.patience)
