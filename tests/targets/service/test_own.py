@@ -96,3 +96,10 @@ def test_a_wrong_file_is_a_usage_error(cli, workdir, text, cause):
     (workdir / "mine.toml").write_text(text)
     done = cli("run", "--pool", "mine.toml", "--jobs", 1)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_an_option_becomes_a_flag(cli, workdir):
+    start = ["sh", "-c", 'echo "$@"; exit 1', "{socket}", "{options}"]
+    (workdir / "mine.toml").write_text(f'start = {json.dumps(start)}\noption_format = "--{{name}}={{value}}"')
+    options = ["--option=a_b=c_d", "--option=off=false", "--option=on=true"]
+    assert "status 1: --a-b=c_d --on\n" in cli("run", "--pool", "mine.toml", "--jobs", 1, *options).stderr
