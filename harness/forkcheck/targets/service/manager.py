@@ -173,6 +173,8 @@ class Manager:
         yield from self._until(self._processes.are_at_rest, _RESTLESS_SECONDS)
 
     def _stop(self, *, is_quick: bool) -> Deed:
+        if not is_quick:
+            yield from self._until_at_work()
         self._is_wanted = False
         self._processes.signal(self._signals.quick_stop if is_quick else self._signals.stop)
         yield from self._until(lambda: self._processes.have_ended)
@@ -244,11 +246,17 @@ class Manager:
             yield from self._until(lambda: processes.has_lost_master or len(processes.workers()) == setup.workers)
             yield from self._until_at_rest()
 
-    def _operate(self, operation: Operation, gate: int) -> Deed:
+    def _until_at_work(self) -> Deed:
+        """If tasks have been sent, a signal is to find some of them running."""
         state, history = self._state, self._state.history
+        yield from self._until(
+            lambda: state.running or max(len(history.started), len(history.outcomes)) >= len(history.produced), 1
+        )
+
+    def _operate(self, operation: Operation, gate: int) -> Deed:
+        state = self._state
         yield from self._until_quiet()
-        # If tasks have been sent, it is to find some of them running.
-        yield from self._until(lambda: state.running or len(history.started) >= len(history.produced), 1)
+        yield from self._until_at_work()
         yield from self._until(self._processes.are_at_rest, _ACKNOWLEDGING_SECONDS)
         if not self._is_wanted:
             return
