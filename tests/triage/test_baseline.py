@@ -183,5 +183,7 @@ def test_a_baseline_of_the_first_release_still_accepts_its_finding(workdir):
     load = '{batches = 1, tasks = 1, payload = "0B", uses = ["map"]}'
     (workdir / "map.toml").write_text(f'workers = 1\nload = {load}\nfaults = {{kinds = ["sigkill"], count = 1}}')
     old = Path(__file__).parents[1] / "model/formats/1/baseline.json"
-    summary = forkcheck.run("map.toml", pool="multiprocessing", runs=1, seed=0, baseline=old).summary
+    campaign = Campaign.of(load_scenario("map.toml"), Subject("", "", offers=["map"]), [])
+    seed = next(seed for seed in range(50) if "map" in features.of(next(plans(campaign, seed))))
+    summary = forkcheck.run("map.toml", pool="multiprocessing", runs=1, seed=seed, baseline=old).summary
     assert (summary.accepted[0].runs, summary.findings) == (1, [])

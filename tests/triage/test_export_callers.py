@@ -55,4 +55,5 @@ def test_a_sound_pool_gets_to_the_end_of_the_script(pool, steps, tmp_path):
     (tmp_path / "script.py").write_text(script.replace("values = {number", "print('the end'); values = {number"))
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "the end\nThe bug does not show.\n"), done.stderr
-    assert "Traceback" not in done.stderr
+    # A pool may print a traceback of its own, as joblib does when a map is dropped.
+    assert 'script.py", line' not in done.stderr

@@ -1,5 +1,8 @@
 """Keeps the fair clock, and ends a run that has orphans or that its target's patience calls hung."""
 
+import threading
+
+from forkcheck.kernel import procfs
 from forkcheck.model.history import Orphans, Stall
 from forkcheck.supervisor.deadlock import Prover, Schedules, sample
 from forkcheck.supervisor.fault_injector import FaultInjector
@@ -31,6 +34,7 @@ class Watchdog:
         self._calm = calm
         self._ticked = 0
         self._schedules: Schedules = {}
+        self._own_wait = _own_wait_ns()
         self._prover = Prover(state)
         self._orphaned: float | None = None
 
@@ -42,13 +46,16 @@ class Watchdog:
         elapsed, self._ticked = min(state.now - self._ticked, tick + _LONGEST_DELAY_NS), state.now
         state.output.trim()
         moved = patience.tick(elapsed, fault_pending=self._injector.busy)
+        own, self._own_wait = self._own_wait, _own_wait_ns()
         timed = self._zombies.pending() or state.owner_exited or self._calm.current
         if self._injector.stifles or (moved and not timed):
             self._schedules = {}
             return
         before, self._schedules = self._schedules, sample(state)
         if before:
-            state.fair_seconds += (elapsed - _longest_wait_ns(before, self._schedules)) / 1e9
+            # Each fork, exec and exit waits for the tracer, and a brief process is gone before its own wait is read.
+            waited = max(_longest_wait_ns(before, self._schedules), min(self._own_wait - own, elapsed))
+            state.fair_seconds += (elapsed - waited) / 1e9
         self._zombies.report("grace")
         rest = self._prover.rest(before) if not moved and before == self._schedules else None
         is_frozen = rest is not None and rest.waker == "nothing"
@@ -75,6 +82,11 @@ def end_in_stall(state: RunState, stall: Stall) -> None:
     state.end_with(stall)
     state.history.output = state.output.text()
     stall.stacks = take_stacks(state)
+
+
+def _own_wait_ns() -> int:
+    schedule = procfs.schedule_of(threading.get_native_id())
+    return schedule.waiting_ns if schedule else 0
 
 
 def _longest_wait_ns(before: Schedules, after: Schedules) -> int:
