@@ -119,6 +119,15 @@ def test_a_failure_that_does_not_come_back_is_kept_and_not_called_shrunk():
         0,
         True,
     )
+    assert finding_of_case(case, CAMPAIGN.subject).title == "The pool hangs, in a rare race"
+
+
+def test_a_finding_that_never_came_back_is_not_kept_and_its_replay_is_no_pass(workdir):
+    saved = Replay(pool="forkpool", invariant="no-hang", replays=Rate(0, 1), plan=plan_of("return"))
+    codec.write_json(Path("rare.json"), saved)
+    with pytest.raises(forkcheck.UsageError, match="never came back"):
+        forkcheck.keep("rare.json")
+    assert forkcheck.replay("rare.json").summary.verdict == "inconclusive"
 
 
 @pytest.mark.parametrize("wait", ["threading.Event().wait()", "time.sleep(0.01)"])

@@ -3,10 +3,17 @@
 import pytest
 from msgspec.structs import replace
 
+from forkcheck.model.contract import Contract
+from forkcheck.model.faults import Anchor, Fail, Fault, Point, Signal
+from forkcheck.model.frames import Frame
+from forkcheck.model.history import OWNER, Fired, History
+from forkcheck.model.plan import Exit, Open, Plan
 from forkcheck.model.signature import ANYWHERE, NO_WORKER, Signature, needs_of
 from forkcheck.model.summary import Finding, Rate
+from forkcheck.model.units import SignalName
 from forkcheck.model.verdict import Breach
 from forkcheck.triage.grouping import grouped
+from forkcheck.triage.signature import signature_of
 
 HANG = Signature("no-hang", "hang", "pool.py in manage", ("worker-death",))
 ZOMBIE = Signature("no-zombies", "zombie", "", ("worker-death",), "pool.py in reply")
@@ -104,3 +111,19 @@ def test_an_accepted_excess_grows_only_with_pools_larger_than_were_seen(seen, la
 def test_causes_that_take_one_path_are_one():
     assert needs_of(["failed-fork", "imap", "size=1"]) == needs_of(["failed-pipe", "map", "size=2"])
     assert needs_of(["method=fork"]) != needs_of(["method=spawn"])
+
+
+def test_ctrl_c_and_a_failed_call_in_one_function_are_two_causes():
+    def signature(kind, action):
+        point = Point("before", "fork")
+        fault = Fault(kind, "starting", action, Anchor("call"), point)
+        history = History(Plan(1, (Open(), Exit()), (fault,)), Contract())
+        history.events = [Fired(0, 0, [OWNER], frames=[Frame.of("/pool.py", 3, "spawn")])]
+        return signature_of(history, "no-hang", Breach("hang", "", 0))
+
+    failed, interrupted = (
+        signature("aimed-fail", Fail("EAGAIN")),
+        signature("aimed-signal", Signal(SignalName("SIGINT"))),
+    )
+    assert failed.raised and interrupted.raised
+    assert len(grouped([finding(failed), finding(interrupted)])) == 2

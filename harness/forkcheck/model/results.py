@@ -32,7 +32,7 @@ MEASURES = {
     "kills": Measure("kills", "workers killed"),
     "failed": Measure("failed", "tasks without a result"),
     "forks": Measure("forks", "forks"),
-    "cpu_cores": Measure("CPU", "CPU, cores"),
+    "cpu_cores": Measure("CPU cores", "CPU, cores"),
     "memory_mb": Measure("max MB", "memory (PSS), MB", is_peak=True),
     "growth_mb_per_minute": Measure("MB/min", "growth of memory, MB a minute"),
     "descriptors": Measure("max fds", "descriptors", is_peak=True),

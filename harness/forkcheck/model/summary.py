@@ -26,6 +26,10 @@ class Rate(Data):
         return self.failed >= max(_STEADY_RATE * self.tried, 1)
 
     @property
+    def never_came_back(self) -> bool:
+        return self.tried > 0 and not self.failed
+
+    @property
     def runs_to_be_sure(self) -> int:
         """After so many runs without a failure, the bug is gone."""
         rate = min((self.failed + 1) / (self.tried + 2), 0.99)

@@ -50,6 +50,8 @@ def replay(path: Path, given: Settings, progress: Progress) -> Outcome:
             summary.reasons.append(
                 f"only {source.fair_runs} of the {runs} runs that it takes to be sure went as planned"
             )
+        if saved.replays.never_came_back and not given.runs:
+            summary.reasons.append("the finding never came back in its replays, so runs without it do not show a fix")
         if saved.python and not config.settings.python:
             summary.reasons.append(f"it was found with {saved.python}, which is not here: name an interpreter")
         found = [case.failure.signature for case in session.cases.open]

@@ -9,16 +9,18 @@ from forkcheck.model.signature import least
 from forkcheck.model.summary import Finding, Rate
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.report.story import tell
-from forkcheck.report.titles import title_of
+from forkcheck.report.titles import harm_of, title_of
 from forkcheck.triage.cases import Case
 from forkcheck.triage.signature import trigger_of
 
 
 def finding_of(plan: Plan, invariant: Invariant, result: Result) -> Finding:
     breach = result.breaches[invariant]
+    # A watched program may end before its later faults are due.
+    met = replace(plan, faults=tuple(plan.faults[index] for index in result.fired)) if plan.open_ended else plan
     return Finding(
-        title=title_of(plan, invariant, breach),
-        trigger=trigger_of(plan),
+        title=title_of(met, invariant, breach),
+        trigger=trigger_of(met),
         invariant=invariant,
         also=result.symptoms_of(invariant),
         breach=replace(breach, permit=""),
@@ -37,6 +39,9 @@ def finding_of_case(case: Case, subject: Subject) -> Finding:
     # A line that permits this much is no cure for a failure that grows with the plan.
     permit = case.minimizer.permit if worst == failure.signature.size else ""
     own = finding_of(failure.plan, failure.invariant, failure.result)
+    if case.minimizer.replays.never_came_back:
+        # Nothing shows which parts of its plan matter.
+        own.title = f"{harm_of(failure.plan, failure.invariant, failure.breach)}, in a rare race"
     return replace(
         own,
         also=list(dict.fromkeys([*own.also, *(name for sighting in case.sightings for name in sighting.also)])),

@@ -32,6 +32,8 @@ class Changes(NamedTuple):
 def keep(finding: Path, to: Path | None) -> Path:
     """`to` is a folder, or a file's name if it ends in .json. Nothing of this machine stays in the file."""
     saved = codec.read_json(finding, Replay)
+    if saved.replays.never_came_back:
+        raise UsageError(f"{finding} never came back in its replays, so it would test nothing: try `forkcheck shrink`")
     target = to or Path(nearby(project_root() / _REGRESSIONS))
     if target.suffix != ".json":
         target /= f"{saved.invariant}-{_digest(saved.pool, saved.plan)}{_REGRESSION_SUFFIX}"

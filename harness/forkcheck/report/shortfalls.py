@@ -24,7 +24,9 @@ def shortfalls(parts: Sequence[Summary]) -> list[str]:
     """The reasons why these parts together are no pass, though none has failed."""
     proven = {name for part in parts for name, tally in part.invariants.items() if tally.passed or tally.accepted}
     explained = {reason.partition(":")[0] for part in parts for reason in part.reasons}
-    unproven = dict.fromkeys(name for part in parts for name in part.targets if name not in proven | explained)
+    # What an accepted bug masks in every run cannot be checked until that is fixed.
+    unmasked = (part for part in parts if not any(0 < part.runs == each.accepted for each in part.invariants.values()))
+    unproven = dict.fromkeys(name for part in unmasked for name in part.targets if name not in proven | explained)
     lacking = unexercised(parts)
     is_sweep = any(part.coverage and part.command != "run" for part in parts)
     lacks = {

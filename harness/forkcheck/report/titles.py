@@ -43,10 +43,14 @@ _WORKER_PHASES = {
 _MOST_NAMED = 3
 
 
-def title_of(plan: Plan, invariant: Invariant, breach: Breach) -> str:
+def harm_of(plan: Plan, invariant: Invariant, breach: Breach) -> str:
     harm = _HARMS_BY_KIND.get(breach.kind, _HARMS[invariant])
     harm += breach.kind.removeprefix("leak of") if invariant == "no-leaks" else ""
-    harm = harm.replace("The pool", "The program") if plan.program else harm
+    return harm.replace("The pool", "The program") if plan.program else harm
+
+
+def title_of(plan: Plan, invariant: Invariant, breach: Breach) -> str:
+    harm = harm_of(plan, invariant, breach)
     events = list(dict.fromkeys(_events(plan)))[:_MOST_NAMED]
     told = {*features.harms(plan), *plan.operations, *["initializer"] * plan.dooms_newborns}
     uses = sorted(features.causes(plan) - told)[:_MOST_NAMED]
@@ -77,4 +81,6 @@ def _event(fault: Fault) -> str:
         return f"{who} gets signals"
     if "interrupt" in features.of_fault(fault):
         return "the owner is interrupted"
-    return f"{who} dies {_WORKER_PHASES[fault.phase]}" if fault.victim == "worker" else f"{who} is killed"
+    if fault.victim == "worker":
+        return f"{who} dies {_WORKER_PHASES[fault.phase]}"
+    return f"{who} is killed at one point" if fault.point else f"{who} is killed"

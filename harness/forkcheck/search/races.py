@@ -26,6 +26,7 @@ def with_races(campaign: Campaign) -> list[Plan]:
         rounds(Cancel()),
         rounds(Cancel(running=True)),
         ending(Cancel(), Shutdown(), Collect()),
+        race(Submit(), Collect(), Submit(by="background"), Shutdown(), Collect()),
         rounds(),
         ending(Shutdown(), Collect()),
         *(ending(Shutdown(mode), Collect()) for mode in ("nowait", "cancel", "kill")),

@@ -22,7 +22,7 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
     fired = [(plan.faults[event.fault], event.frames) for event in history.all(Fired)]
     # Without Python's frames, the kind of call or the phase has to stand for the place.
     errors = [
-        _place(frames) or f"the {fault.site}'s {fault.point.syscall}"
+        (_place(frames) or f"the {fault.site}'s {fault.point.syscall}") + (": Ctrl-C" if fault.signals else "")
         for fault, frames in fired
         if fault.point and (isinstance(fault.action, Fail) or "interrupt" in features.of_fault(fault))
     ]
