@@ -1,4 +1,15 @@
-"""The rows of the pool benchmark. Each takes a contestant, checks its answers, and returns one figure."""
+"""The rows of the pool benchmark. Each takes a contestant, checks its answers, and returns one figure.
+
+- submit: a burst of tasks that return their argument, and then a wait for each.
+- round trip: `submit` and `result`, one task at a time.
+- imap, map: integers through a function that returns them.
+- there and back: eight `bytes` values in flight, each returned and kept. A value's size is counted once.
+- fresh process: `map` with one task for each worker's life. The children of the bare loops only `_exit`.
+- death: from a task's SIGKILL of its worker until all workers have begun a task; n/a where that breaks the pool.
+- start: making the pool, one task, and the end of its `with` block.
+- uneven: 2,000 tasks of 20 to 200 µs, with a clump of 24 of 5 to 60 ms.
+- memory: the owner's peak resident size after a million items of 100 characters, less that after 100,000.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""A stress test as one would write it by hand: a fresh interpreter, a kill at a random time, polling, a timeout."""
+"""A stress test as one would write it by hand: a fresh interpreter, a kill at a random time, polling, a timeout.
+
+A run has 2 or 3 workers and 4 to 24 tasks that return at once, half with 300 kB each way and some cancelled; then a
+meeting and a shutdown. It kills a worker, or one time in four the owner, within the measured length of a run. It polls
+with psutil every millisecond, and waits 2 s for a hang or an orphan.
+"""
 
 import ctypes
 import math

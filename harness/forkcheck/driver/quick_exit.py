@@ -2,6 +2,9 @@
 
 Python first joins its threads and runs its exit hooks, and only then lets go of the hooks. So an object that nothing
 but a hook holds is dropped after all of that, whoever registered what, and before any module is torn down.
+
+The owner skips it only if nothing else of the run is left. 85% of drawn plans allow that, in their `quick_exit`, so a
+replay does the same.
 """
 
 from __future__ import annotations

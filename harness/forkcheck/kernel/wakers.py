@@ -2,6 +2,14 @@
 
 Whatever is not known to be shared within the run alone counts as outside. An object with no name can be reached only
 by those who hold it. One with a name can be opened by anybody, at any time.
+
+Only the run can end a wait for:
+- a child, or a lock in private memory;
+- a pipe or Unix socket whose ends only the run holds, unless it is a named FIFO;
+- a semaphore or lock in shared memory that has no name, or one that `multiprocessing` drew at random;
+- a lock on a file that has no name, or that the run has locked whole for writing;
+- `poll`, `select` or `epoll` of only such descriptors, or of the run's eventfds and pidfds;
+- a signal, or a client of its Unix socket, in a pool that runs only forkcheck's tasks.
 """
 
 import os

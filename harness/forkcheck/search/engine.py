@@ -1,4 +1,8 @@
-"""The engine: each job takes the next plan from a source, or the next step of triage, and runs it."""
+"""The engine: each job takes the next plan from a source, or the next step of triage, and runs it.
+
+Triage has up to half of the time, and all that it needs of the last 30%. Once there is a finding, the last 12% starts
+no new plan.
+"""
 
 import math
 import threading

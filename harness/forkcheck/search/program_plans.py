@@ -1,4 +1,9 @@
-"""Draws the faults for a watched program, whose tasks and length are not known beforehand."""
+"""Draws the faults for a watched program, whose tasks and length are not known beforehand.
+
+A fault fires within 80 ms. With a time it fires three more times, and leaves the last two thirds, or else the last 10
+s, to recover in. Without one it fires again whenever the run has grown about four times as long. A lone fault that ends
+the program comes early in the first run, and at any of these times in later ones.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import count, pairwise

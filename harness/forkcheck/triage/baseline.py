@@ -2,6 +2,8 @@
 
 An entry's signature must excuse the failure. But a drawn plan holds much else, and that may be the cause of a
 different bug. So the plan is run again without the rest: a failure that steadily needs the rest is new.
+
+Steadily means five times in a row or ten in twenty, and never without the rest.
 """
 
 import time

@@ -1,4 +1,7 @@
-"""Replays a failure, makes it small, and replays it again, a few runs at a time."""
+"""Replays a failure, makes it small, and replays it again, a few runs at a time.
+
+The plan loses faults, steps, options and sizes, in that order, while it fails alike. Hypothesis has the last pass.
+"""
 
 import math
 import time

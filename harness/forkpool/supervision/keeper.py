@@ -5,6 +5,8 @@ pool started, that no `waitpid(-1)` or ignored SIGCHLD in the owner can steal a 
 is dependable, because the forking thread is the whole process.
 
 The keeper blocks every signal and leads its own process group, so only a SIGKILL aimed at it can end it early.
+
+It is not replaced, since that would fork the owner at a moment that the owner did not choose.
 """
 
 from __future__ import annotations

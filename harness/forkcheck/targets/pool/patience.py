@@ -1,4 +1,8 @@
-"""When a pool has stalled: no progress for the contract's patience, and every pending timeout has run out."""
+"""When a pool has stalled: no progress for the contract's patience, and every pending timeout has run out.
+
+After a long timeout, the pool gets the patience once more. After the first such finding, the search tries runs with a
+tenth of the patience, and confirms anything new with all of it.
+"""
 
 import math
 
