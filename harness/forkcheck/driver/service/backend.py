@@ -5,27 +5,69 @@ The kernel says which process has connected, and the task's start and end are pu
 
 from __future__ import annotations
 
-import http.client
 import pickle
 import socket
 import struct
 import time
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any, cast
 
 from forkcheck.driver.journal import NEVER, Journal
 from forkcheck.driver.tasks import Order, TaskError, right_value
 
 _CREDENTIALS = struct.Struct("3i")
+_READ_BYTES = 4096
 
 
 def serve(connection: socket.socket) -> None:
-    worker, _, _ = _CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
-    with connection.makefile("rb") as request:
-        request.readline()
-        size = int(http.client.parse_headers(request).get("Content-Length", 0))
-        call = request.read(size)
-    if call and len(call) == size:
-        answer = pickle.dumps(_perform(Order._make(pickle.loads(call)[1]), worker))
-        connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(answer), answer))
+    _Exchanges(connection, "", cast(Any, None))
+    # A client may write once more after it has the answer, and would get EPIPE from a closed socket.
+    connection.shutdown(socket.SHUT_WR)
+    while connection.recv(_READ_BYTES):
+        pass
+
+
+class _Exchanges(BaseHTTPRequestHandler):
+    """Its base class sees to keep-alive and `Expect`."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_POST(self) -> None:
+        try:
+            order = Order._make(pickle.loads(self._body())[1])
+        except Exception:
+            self.send_error(HTTPStatus.BAD_REQUEST, "The body is not the one that forkcheck sent")
+            return
+        peer = self.connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+        self._answer(pickle.dumps(_perform(order, _CREDENTIALS.unpack(peer)[0])))
+
+    def do_GET(self) -> None:
+        """A proxy's health check."""
+        self._answer(b"")
+
+    do_HEAD = do_OPTIONS = do_GET
+
+    def _body(self) -> bytes:
+        if "chunked" not in self.headers.get("Transfer-Encoding", "").lower():
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline().partition(b";")[0], 16):
+            chunks.append(self.rfile.read(size))
+            self.rfile.readline()
+        while self.rfile.readline().strip():
+            pass  # A trailer.
+        return b"".join(chunks)
+
+    def _answer(self, body: bytes) -> None:
+        """In one write, so that a worker has either all of a short answer or none."""
+        lifetime = b"close" if self.close_connection else b"keep-alive"
+        self.wfile.write(
+            b"HTTP/1.1 200 OK\r\nConnection: %b\r\nContent-Length: %d\r\n\r\n%b" % (lifetime, len(body), body)
+        )
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The report's output is the service's alone."""
 
 
 def _perform(order: Order, worker: int) -> tuple[object, Exception | None]:
