@@ -12,8 +12,8 @@ from forkcheck.report.unproven import untried
     [
         ([], [], ""),
         (["drop"], [], "drop"),
-        ([], ["map", "retries=1"], "2 features that these scenarios do not draw"),
-        (["drop"], ["abort", "kill-all", "map"], "drop; 2 faults and 1 other feature that these scenarios do not draw"),
+        ([], ["map", "retries=1"], "2 features (map, retries=1) that these scenarios do not draw"),
+        (["drop"], ["abort", *"abcde"], "drop; 1 fault and 5 other features that these scenarios do not draw"),
         (list("abcdefghij"), [], "a, b, c, d, e, f, g, h and 2 more"),
     ],
 )

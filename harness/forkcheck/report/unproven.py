@@ -10,6 +10,7 @@ from forkcheck.model.units import counted
 from forkcheck.model.verdict import Invariant, Result
 
 _MOST_DOUBTS = 3
+_MOST_NAMED = 5
 _DOUBTS = {
     "fault did not fire": "a planned fault did not fire",
     "pool did not open": "the pool did not open",
@@ -33,11 +34,13 @@ def unproven(summary: Summary) -> dict[str, str]:
 
 
 def untried(summary: Summary) -> str:
-    """Names what a longer search would reach, and only counts what it takes other scenarios to reach."""
+    """Names what a longer search would reach, and what it takes other scenarios to reach unless that is much."""
     missed = [name for name in summary.not_exercised if name not in summary.left_out]
     faults = sum(_group(name) == "faults" for name in summary.left_out)
     sizes = {"fault": faults, "other feature" if faults else "feature": len(summary.left_out) - faults}
     others = " and ".join(counted(size, noun) for noun, size in sizes.items() if size)
+    if 0 < len(summary.left_out) <= _MOST_NAMED:
+        others = f"{others} ({listing(summary.left_out)})"
     return "; ".join(filter(None, [listing(missed), others and f"{others} that these scenarios do not draw"]))
 
 
