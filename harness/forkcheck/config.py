@@ -131,6 +131,8 @@ class Limits:
     """The longest that a plan with a large backlog may take."""
     is_elastic: bool = False
     """Whether to go on beyond the bound for what a pass still needs. A bound of the user's own is kept."""
+    overtime_seconds: float = 1
+    """How long a run that is under way at the deadline may go on."""
 
     @property
     def seconds_left(self) -> float:

@@ -28,6 +28,8 @@ from forkcheck.supervisor.client import Supervisor
 _BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
 _SERVICE_SECONDS, _SERVICE_RUNS = 50, 16
 """In place of the stock bounds, since a service takes seconds to start."""
+_SERVICE_OVERTIME_SECONDS = 45
+"""A sound service may rest for seconds as it recovers. A run that was cut off then would leave a hang in doubt."""
 
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
@@ -47,8 +49,9 @@ def search(config: Config, progress: Progress, *, sweep: bool = False, among: Se
         raise UsageError(f"scenario {EVENTS.name} is for a service, and pool {pool} is none")
     share = _weight(scenarios) / _weight([_scenario(name) for name in among] or scenarios)
     limits = config.limits(ends_by_itself=sweep, share=share, **usual)
-    if is_service(pool) and limits.runs and limits.is_elastic:
-        limits = dataclasses.replace(limits, runs=min(limits.runs, _SERVICE_RUNS))
+    if is_service(pool) and limits.is_elastic:
+        runs = limits.runs and min(limits.runs, _SERVICE_RUNS)
+        limits = dataclasses.replace(limits, runs=runs, overtime_seconds=_SERVICE_OVERTIME_SECONDS)
     # A scenario that the user picked or wrote is run at its full size, unless it would take the time of others.
     if limits.runs and (among or not config.settings.scenarios) and built_in().keys() >= set(names):
         limits = dataclasses.replace(limits, backlog_seconds=_BACKLOG_SECONDS)
@@ -122,8 +125,8 @@ def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], limits: Limits
 def _note_unexercised(summary: Summary, campaigns: list[Campaign], *, sweep: bool) -> None:
     subject = campaigns[0].subject
     if subject.traits:
-        # Most of what a pool may offer has no meaning for a service.
-        names = [*required_events(subject.traits), *subject.offers]
+        # Most of what a pool may offer has no meaning for a service, and a callback is its client's affair.
+        names = [*required_events(subject.traits), *(use for use in subject.offers if use != "callback")]
     else:
         kinds = (kind for group in (Work, Poison) for kind in get_args(group) if campaigns[0].can_give(kind))
         names = [*get_args(FaultKind), *get_args(Crash), *subject.offers, *kinds]

@@ -25,8 +25,6 @@ from forkcheck.supervisor.protocol import Order, latest_end
 from forkcheck.triage.cases import Case, Cases
 from forkcheck.triage.failure import Run, failures_of
 
-_OVERTIME_SECONDS = 1
-"""How long a run that is under way at the deadline may go on."""
 _TRIAGE_OVERTIME_SECONDS = 3
 """So that a failure of the last moment is replayed too."""
 _CLOSING_SHARE, _LAST_SHARE = 0.3, 0.12
@@ -176,7 +174,7 @@ class Engine:
     def _run(self, source: Source, trial: Trial, run: Run, *, hasty: bool) -> Result:
         plan, contract = trial.plan, source.campaign.contract
         # A program may well rest, and would then seem to stand still, so its last run gets the time of a whole one.
-        overtime = _OVERTIME_SECONDS + (2 * max(plan.seconds or 0, self._longest) if plan.open_ended else 0)
+        overtime = self._limits.overtime_seconds + (2 * max(plan.seconds or 0, self._longest) if plan.open_ended else 0)
         deadline = min(self._limits.deadline + overtime, latest_end(plan))
         keep = trial.record or self._totals.wants_sample(plan)
         order = Order(plan, contract, deadline, hasty, trial.record, keep, share_seconds=trial.share_seconds)
