@@ -93,6 +93,8 @@ class Subject(Data):
     is_factory: bool = False
     """Whether it is a callable that makes a pool, and no adapter."""
     traits: Traits | None = None
+    settings: dict[str, str] = {}
+    """Which of the user's own settings were taken and which were not, as notes for the report."""
 
     @property
     def title(self) -> str:

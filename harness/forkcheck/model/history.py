@@ -259,6 +259,13 @@ class Unready(Record):
     """The readiness check no longer passes after a kill."""
 
 
+class Configured(Record):
+    """`notes` say which of the user's own settings a service has. `unfilled` are the braces left in its file."""
+
+    notes: dict[str, str]
+    unfilled: list[str]
+
+
 class Asked(Record):
     """The owner waits at a gate until the supervisor has done something to its service."""
 
@@ -334,7 +341,7 @@ Event = (
     | Called | Returned | Offered | Refused | Remark | Crashed | Meeting | Parted | Waiting
     | Fired | Reached | Ceased | Census | Gauge | Stall | Cut | Syscall | Passed
     | Backgrounded | Ended | Recovery | Unready | Verified | Doubted
-    | Asked | Operated | Restored | Delayed
+    | Configured | Asked | Operated | Restored | Delayed
 )  # fmt: skip
 
 

@@ -64,8 +64,13 @@ class Service(Value, frozen=True):
         if "reload" in self.uses and not self.signals.reload:
             raise ValueError("uses: reload needs signals.reload")
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        """Those in which placeholders are filled."""
+        return (*self.start, *self.files.values(), *self.environment.values())
+
     def mentions(self, name: str) -> bool:
-        return any(f"{{{name}}}" in text for text in (*self.start, *self.files.values(), *self.environment.values()))
+        return any(f"{{{name}}}" in text for text in self.texts)
 
     @property
     def is_queue(self) -> bool:

@@ -117,6 +117,7 @@ def notes(summary: Summary) -> dict[str, str]:
     coverage = summary.coverage.values()
     points = f"{sum(each.covered for each in coverage):,} of {sum(each.known for each in coverage):,}"
     lines = {
+        **summary.subject.settings,
         **(account_notes(summary.account) if summary.account else {}),
         "runs by scenario": counts(summary.scenarios) if summary.command == "run" else "",
         "places attacked": points if coverage else "",

@@ -10,10 +10,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from forkcheck.driver.adapters import BUILT_IN
+from forkcheck.invariants.facts import listing
 from forkcheck.model import codec, features
 from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.errors import HarnessError, UsageError, suggest
-from forkcheck.model.history import OWNER, History, Offered, Returned, Stall
+from forkcheck.model.history import OWNER, Configured, History, Offered, Outcome, Remark, Returned, Stall
 from forkcheck.model.plan import Collect, Exit, Open, Plan, Shutdown, Submit
 from forkcheck.model.program import COMMAND
 from forkcheck.model.service import built_in_services, is_service, service_file
@@ -23,6 +24,7 @@ from forkcheck.supervisor.protocol import Order, TargetSpec
 
 _LEAST_PROBE_SECONDS, _PROBE_SECONDS = 1, 60
 _START_PATIENCES = 3
+_QUOTED_LINES = 20
 
 
 def target_of(pool: str, python: str | None, folders: tuple[str, ...] = ()) -> TargetSpec:
@@ -70,16 +72,44 @@ def probe(
         opened, stall = history.first(Returned), history.first(Stall)
         if len(history.started) or (opened and (not stall or stall.proven)):
             break
+        if subject.traits and _is_overdue(history):
+            break
     if (seconds := min(history.started.at.items, default=0) / 1e9) > contract.patience / 2:
         own = codec.convert(subject.contract, Contract, "contract").patience
         subject.contract = subject.contract | {"patience": max(own, math.ceil(Contract().patience + seconds))}
     if opened and opened.error and result.host_limit:
         raise HarnessError(f"{result.host_limit} is too low for pool {subject.pool} to start: {opened.error}")
+    given = "".join(f", {features.option(*item)}" for item in options.items())
+    configured = history.first(Configured) or Configured(0, {}, [])
+    subject.settings = subject.settings | configured.notes
+    braces = f"\nThese are no placeholders, and were left as they are: {listing(configured.unfilled)}"
+    braces *= bool(configured.unfilled)
     if opened and opened.error:
-        given = "".join(f", {features.option(*item)}" for item in options.items())
-        raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}")
+        raise UsageError(f"pool {subject.pool} does not start with workers={workers}{given}: {opened.error}{braces}")
+    if subject.traits and not result.host_limit and (trouble := _trouble_with_task(history)):
+        raise UsageError(f"service {subject.pool} cannot do one task with no fault{given}: {trouble}{braces}")
     if OWNER in history.started.value.items and not result.breaches:
         raise UsageError(f"pool {subject.pool} runs its tasks in the calling process, so it is not a process pool")
     if offered := history.first(Offered):
         subject.offers = offered.offers
     return subject
+
+
+def _is_overdue(history: History) -> bool:
+    return not len(history.started) and history.end / 1e9 > _PROBE_SECONDS / 2
+
+
+def _trouble_with_task(history: History) -> str:
+    """A service's file is more likely to be wrong than the service."""
+    if Outcome.VALUE in history.outcomes.value.items:
+        return ""
+    if remark := history.first(Remark):
+        trouble = remark.text
+    elif history.first(Stall) and not len(history.started):
+        trouble = "the task never starts"
+    elif _is_overdue(history):
+        trouble = f"no task has started after {history.end / 1e9:.0f} s. Does it listen, with all its workers?"
+    else:
+        return ""
+    said = "".join(f"\n  {line}" for line in history.output.strip().splitlines()[-_QUOTED_LINES:])
+    return f"{trouble}\nIt printed{f':{said}' if said else ' nothing.'}"

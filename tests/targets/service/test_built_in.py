@@ -173,6 +173,10 @@ def test_the_users_gunicorn_settings_hold_but_not_their_addresses_or_hooks(cli, 
     cli("run", "six.toml", "--pool", "gunicorn", "--option", "config=theirs.py", "--runs", 1, "--out", "out")
     summary = json.loads((workdir / "out/summary.json").read_text())
     assert summary["invariants"]["max-workers"]["exercised"]["worker births"] >= 6
+    assert summary["subject"]["settings"] == {
+        "settings taken from theirs.py": "max_requests=1",
+        "not taken from theirs.py": "bind, pidfile, on_starting",
+    }
     assert not {"ran", "pid"} & set(os.listdir(workdir))
 
 

@@ -1,6 +1,7 @@
 """A service of the user's own. Each flaw in it shows that a check can fail."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -90,12 +91,43 @@ def test_a_long_temporary_folder_does_not_overflow_a_sockets_path(play, server, 
         ('start = ["{socket}"]\ncontract = {may_lose = ["relaod"]}', "reload"),
         ('start = ["{program}", "{socket}"]\nprogram = "nonesuch"\ninstall = "apt install it"', "apt install it"),
         ('start = ["false", "{socket}"]', "the master ended with status 1"),
+        ('start = ["false", "{socket}", "{backnd}"]', "did you mean 'backend'?"),
+        ('start = ["false", "{socket}", "--to={backnd}"]', "left as they are: {backnd}"),
     ],
 )
 def test_a_wrong_file_is_a_usage_error(cli, workdir, text, cause):
     (workdir / "mine.toml").write_text(text)
     done = cli("run", "--pool", "mine.toml", "--jobs", 1)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
+def test_a_server_that_cannot_do_one_task_is_an_error_that_quotes_it(cli, server):
+    path = server("answer(listener.accept()[0], app)", "with listener.accept()[0]: print('no route', flush=True)")
+    done = cli("run", "--pool", path, "--jobs", 1)
+    assert (done.returncode, "cannot do one task" in done.stderr, "  no route" in done.stderr) == (2, True, True)
+
+
+def test_a_socket_may_be_bound_by_a_relative_path(play, server):
+    assert play(server("bind(path)", "bind(os.path.relpath(path))"), "kill-idle").breaches == {}
+
+
+ROLLING = """
+        if received == signal.SIGHUP:
+            for old in list(leashes):
+                start_worker(listener, app, leashes)
+                os.close(leashes.pop(old))
+                os.waitpid(old, 0)
+                __import__("time").sleep(0.2)
+            continue
+        while leashes and"""
+
+
+def test_a_rolling_reload_during_start_up_lasts_until_the_last_old_worker_has_gone(play, server):
+    path = server("\n        while leashes and", ROLLING)
+    source = Path(path).with_suffix(".py")
+    slowly = "size:\n            __import__('time').sleep(0.1)\n"
+    source.write_text(source.read_text().replace("size:\n", slowly))
+    assert play(path, "early-reload").breaches == {}
 
 
 def test_an_option_becomes_a_flag(cli, workdir):

@@ -16,6 +16,9 @@ FOLDER = "FORKCHECK_SERVICE"
 SETTINGS, SOCKET, BROKER, BACKEND, GONE = "settings.json", "socket", "broker", "backend", "gone"
 """The files in that folder. The last is there once the master has ended for good."""
 
+NOT_TAKEN = "not taken"
+"""Among the options that are read from the user's settings, the key of the names that were passed over."""
+
 _MOST_CRASHES = 3
 """A queue may redeliver for ever a task that always kills its worker."""
 
@@ -23,6 +26,13 @@ _MOST_CRASHES = 3
 def settings(folder: str = "") -> dict[str, Any]:
     with open(os.path.join(folder or os.environ[FOLDER], SETTINGS)) as file:
         return dict(json.load(file))
+
+
+def write_settings(path: str, taken: dict[str, Any], others: list[str]) -> None:
+    """Only plain values can be handed to a worker."""
+    plain = {name: value for name, value in taken.items() if value is None or isinstance(value, (int, float, str))}
+    with open(path, "w") as file:
+        json.dump({**plain, NOT_TAKEN: [name for name in dict.fromkeys([*taken, *others]) if name not in plain]}, file)
 
 
 def start_application() -> None:

@@ -296,11 +296,15 @@ class Manager:
                         if not told.recv(100):
                             break
 
-    def _reload(self) -> Deed:
+    def _reload(self, *, is_early: bool = False) -> Deed:
         processes = self._processes
         old = set(processes.workers())
         processes.signal(self._signals.reload)
         yield from self._until(lambda: processes.has_lost_master or old.isdisjoint(processes.workers()))
+        if is_early and not self._setup.forks_on_demand:
+            # Most masters start all their workers before they see the signal. One that does not keeps some of them.
+            seconds = self._state.contract.patience
+            yield from self._until(lambda: processes.has_lost_master or processes.have_first_workers_gone(), seconds)
         yield from self._until(lambda: not any(worker.dead and not worker.gone for worker in old))
         yield from self._until_ready()
 
@@ -337,6 +341,6 @@ class Manager:
             processes.signal(self._signals.stop)
             yield from self._until(lambda: processes.have_ended)
         else:
-            yield from self._reload()
+            yield from self._reload(is_early=True)
         if processes.has_lost_master:
             yield from self._start_again()

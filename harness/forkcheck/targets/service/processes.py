@@ -88,6 +88,13 @@ class Processes:
     def workers(self) -> list[Process]:
         return list(self._state.alive("worker").values())
 
+    def have_first_workers_gone(self) -> bool:
+        """Whether the full set that the present master began with has been started, and has gone."""
+        state, size, master = self._state, self._setup.workers, self.masters[0].number
+        assert master is not None
+        first = [number for number, node in state.tree.nodes.items() if number > master and node.role == "worker"]
+        return len(first) >= size and state.present.keys().isdisjoint(first[:size])
+
     @property
     def have_ended(self) -> bool:
         return all(master.gone for master in self.masters)
@@ -101,11 +108,14 @@ class Processes:
         return all(stat and stat.state == "S" for stat in stats)
 
     def is_listening(self, name: str) -> bool:
-        """By the kernel's table, since a connection would be a request to the service."""
-        path = os.fsencode(self._setup.folder / name)
+        """By the kernel's table, since a connection would be a request to the service.
+
+        The table has the path as it was bound, which Node makes relative if that is shorter.
+        """
+        path = os.fsencode(os.path.abspath(self._setup.folder / name))
         with open("/proc/net/unix", "rb") as table:
             rows = (row.rstrip(b"\n").split(maxsplit=7) for row in table)
-            return any(int(row[3], 16) & _ACCEPTS for row in rows if row[-1] == path)
+            return any(int(row[3], 16) & _ACCEPTS for row in rows if os.path.abspath(row[-1]) == path)
 
     def tell_broker(self, command: bytes) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)

@@ -11,7 +11,8 @@ from typing import Any
 
 from forkcheck.driver.service import work
 from forkcheck.model import codec, features
-from forkcheck.model.errors import UsageError
+from forkcheck.model.errors import UsageError, suggest
+from forkcheck.model.history import Configured
 from forkcheck.model.plan import Plan
 from forkcheck.model.service import Service
 from forkcheck.supervisor.leftovers import empty
@@ -70,20 +71,39 @@ class Setup:
         found = _VERSION.search((said.stdout + said.stderr).decode(errors="replace"))
         return found[0] if found else ""
 
-    def prepare(self, plan: Plan, run: Callable[[list[str]], None]) -> None:
+    def prepare(self, plan: Plan, run: Callable[[list[str]], None]) -> Configured:
         """`run` performs a command that reads the user's own settings. They lie beneath the options."""
         empty(self._real_folder, set())
         service, theirs = self.service, dict[str, Any]()
+        given = {name: value for name, value in plan.options.items() if name not in service.settings_from}
+        notes = {}
         for name in service.settings_from.keys() & plan.options.keys():
             if (key := (name, str(plan.options[name]))) not in self._read:
                 path = self.folder / "read.json"
                 run([*self._command(service.settings_from[name]), key[1], str(path)])
                 self._read[key] = codec.decode(path.read_bytes(), dict[str, Any])
-            theirs |= self._read[key]
-        given = {name: value for name, value in plan.options.items() if name not in service.settings_from}
+            read = dict(self._read[key])
+            passed_over = [
+                *(f"{each} (an option sets it)" for each in read if each in given),
+                *read.pop(work.NOT_TAKEN, ()),
+            ]
+            taken = [features.option(*item) for item in read.items() if item[0] not in given]
+            notes[f"settings taken from {key[1]}"] = ", ".join(taken) or "none"
+            notes[f"not taken from {key[1]}"] = ", ".join(passed_over)
+            theirs |= read
         self._options, self._initializer = service.defaults | theirs | given, plan.initializer
         # A wrong option is refused before anything is started.
         self._lines()
+        return Configured(0, notes, self._unfilled())
+
+    def _unfilled(self) -> list[str]:
+        """A file or a script has braces of its own, so only a whole argument is sure to be meant as a placeholder."""
+        known = {*_PLACES, *self._options}
+        for word in self.service.start:
+            if (place := _PLACE.fullmatch(word)) and place[1] not in known:
+                raise UsageError(f"start: {word} is no placeholder, and no option fills it; {suggest(place[1], known)}")
+        places = (place for text in self.service.texts for place in _PLACE.finditer(text))
+        return list(dict.fromkeys(place[0] for place in places if place[1] not in known))
 
     def write(self, workers: int) -> None:
         self.workers = workers

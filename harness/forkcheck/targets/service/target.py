@@ -62,7 +62,7 @@ class ServiceTarget(Target):
         self._state, self._listener, self._has_begun = state, listener, False
         self._processes = Processes(state, listener, self._setup)
         self._manager = Manager(state, self._processes, self._setup)
-        self._setup.prepare(state.plan, self._read_settings)
+        state.record(self._setup.prepare(state.plan, self._read_settings))
         self._client.start(state, self, marks)
         self.patience, self._has_begun = _Patience(PoolPatience(state), self._manager), True
 

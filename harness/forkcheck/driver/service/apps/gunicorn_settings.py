@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import runpy
 import sys
@@ -36,9 +35,9 @@ def of_run() -> dict[str, Any]:
 
 
 def _write_settings_of(file_name: str, path: str) -> None:
-    found = runpy.run_path(file_name)
-    with open(path, "w") as file:
-        json.dump({key: found[key] for key in _TAKEN if isinstance(found.get(key), (int, float, str))}, file)
+    found, known = runpy.run_path(file_name), Config().settings
+    taken = {name: found[name] for name in _TAKEN if name in found}
+    work.write_settings(path, taken, [name for name in found if name in known])
 
 
 if __name__ == "__main__":
