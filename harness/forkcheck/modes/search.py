@@ -28,8 +28,8 @@ from forkcheck.supervisor.client import Supervisor
 _BACKLOG_SECONDS, _BACKLOG_SHARE = 5, 0.08
 _SERVICE_SECONDS, _SERVICE_RUNS = 50, 16
 """In place of the stock bounds, since a service takes seconds to start."""
-_SERVICE_OVERTIME_SECONDS = 45
-"""A sound service may rest for seconds as it recovers. A run that was cut off then would leave a hang in doubt."""
+_SERVICE_OVERTIME_SECONDS = 120
+"""A sound service may rest for a minute as it recovers. A run that was cut off then would leave a hang in doubt."""
 
 
 def search(config: Config, progress: Progress, *, sweep: bool = False, among: Sequence[str] = ()) -> Outcome:
