@@ -40,7 +40,7 @@ FAILING = (
 )
 FAULTY = (
     r"(run|sweep|load|replay) .*"
-    r"(futures|multiprocessing|pebble|loky|mpire|billiard|gunicorn|php-fpm|celery|specimens|scorecard)"
+    r"(futures|multiprocessing|pebble|loky|mpire|billiard|deadpool|gunicorn|php-fpm|celery|specimens|scorecard)"
 )
 HANG = "forkcheck run hang.toml --pool multiprocessing --runs 1 --seed 1"
 SHARD = "forkcheck run steady --runs 2 --jobs 1 --seed 1 --out"

@@ -213,7 +213,10 @@ def is_tracker(pid: int) -> bool:
 
 
 def workers(of: int) -> list[int]:
-    return [pid for pid in descendants(of) if not descendants(pid) and not is_tracker(pid)]
+    """A process that is exiting has no command, and a fork server's children have the server's."""
+    commands = {pid: read(f"/proc/{pid}/cmdline") for pid in descendants(of) if not descendants(pid)}
+    servers = [pid for pid in children(of) if "multiprocessing.forkserver" in commands.get(pid, "")]
+    return [pid for pid, line in commands.items() if line and "resource_tracker" not in line and pid not in servers]
 
 
 def holdings() -> tuple[int, ...]:
