@@ -95,7 +95,7 @@ def _sources(campaign: Campaign, seed: int, *, endless: bool) -> Iterable[Source
 
 def _required(campaign: Campaign, exercised: Collection[str]) -> list[str]:
     if campaign.scenario.name == EVENTS.name and campaign.subject.traits:
-        return required_events(campaign.subject.traits)
+        return required_events(campaign.subject)
     return required(campaign, exercised)
 
 
@@ -126,7 +126,7 @@ def _note_unexercised(summary: Summary, campaigns: list[Campaign], *, sweep: boo
     subject = campaigns[0].subject
     if subject.traits:
         # Most of what a pool may offer has no meaning for a service, and a callback is its client's affair.
-        names = [*required_events(subject.traits), *(use for use in subject.offers if use != "callback")]
+        names = [*required_events(subject), *(use for use in subject.offers if use != "callback")]
     else:
         kinds = (kind for group in (Work, Poison) for kind in get_args(group) if campaigns[0].can_give(kind))
         names = [*get_args(FaultKind), *get_args(Crash), *subject.offers, *kinds]

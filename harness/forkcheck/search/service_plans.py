@@ -10,7 +10,7 @@ from random import Random
 from typing import Any, cast
 
 from forkcheck.config import Campaign
-from forkcheck.model.contract import Traits
+from forkcheck.model.contract import Subject
 from forkcheck.model.dice import Dice
 from forkcheck.model.faults import KILL, Anchor, Fault, FaultKind, Point, Signal
 from forkcheck.model.operations import ON_BROKER, Operation
@@ -45,12 +45,21 @@ _REPEATS, _MOST_REPEATS = 4, 8
 """It takes several reloads to tell a leak from a warm-up, and some faults show only at a later outage."""
 _BURST, _BURSTS = 20, 3
 """What a burst does depends on a race, so it is tried several times."""
+_FEATURES = {"poison": "sigkill", "kill-logging": "log", "stuck": "task-timeout"}
 _IN_WRITE = Point("during", "write")
 """Only pipes and sockets count. So it is the write to the log if the master collects that, and else the reply."""
 
 
-def required_events(traits: Traits) -> list[str]:
-    return ["kill-busy", *traits.operations, *(["kill-idle"] if traits.has_idle_workers else [])]
+def required_events(subject: Subject) -> list[str]:
+    """As features. A pass has tried each event, so that none is missing from its table."""
+    return [_FEATURES.get(event, event) for event in _deck(subject)]
+
+
+def _deck(subject: Subject) -> list[str]:
+    traits = subject.traits
+    assert traits
+    deck = ["kill-busy", *traits.operations, *["kill-idle"] * traits.has_idle_workers, "kill-all"]
+    return deck + ["poison", "kill-logging"] * traits.runs_python + ["stuck"] * ("task-timeout" in subject.offers)
 
 
 def service_plans(campaign: Campaign, seed: int) -> Iterator[Plan]:
@@ -64,8 +73,7 @@ def _hands(campaign: Campaign, seed: int) -> Iterator[tuple[str, ...]]:
     """The first deal is in the order of what users most want to know."""
     traits, offers = campaign.subject.traits, campaign.subject.offers
     assert traits
-    deck = [*required_events(traits), "kill-all", *["poison", "kill-logging"] * traits.runs_python]
-    deck += ["stuck"] * ("task-timeout" in offers)
+    deck = _deck(campaign.subject)
     alone: list[tuple[str, ...]] = [
         (name,) * max(_REPEATS, min(2 * traits.rounds, _MOST_REPEATS))
         for name in traits.operations
