@@ -40,6 +40,11 @@ class Attack(NamedTuple):
         return [fault.kind for fault in self.faults] == ["place-pause"]
 
     @property
+    def is_harsh(self) -> bool:
+        """A failed call or a kill on the spot forces an error path, so a new point gets that first."""
+        return len(self.faults) == 1 and (self.faults[0].kind == "aimed-fail" or self.faults[0].is_kill)
+
+    @property
     def kind(self) -> Hashable:
         """What has turns of its own. At places, so has each call that overtakes a thread or is interrupted."""
         at, last = self.at, self.faults[-1].kind
@@ -106,6 +111,7 @@ class Sweep:
         self._is_slow = bool(history.first(Executed))
         at_calls = [attack for at in points_in(history) for attack in self._attacks(at, plan)]
         self._random.shuffle(at_calls)
+        at_calls.sort(key=lambda attack: not attack.is_harsh)
         for attack in at_calls:
             if self._is_new(attack):
                 self._add_first(plan, [attack], 1)
