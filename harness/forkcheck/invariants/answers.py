@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from itertools import pairwise
 
 from forkcheck.invariants.facts import Facts
 from forkcheck.invariants.stories import irregular_stories
@@ -48,6 +49,9 @@ def _rounds(facts: Facts) -> list[tuple[float, Answer | None]]:
     options = options_text(plan.options)
     events: dict[object, tuple[str, int]] = {}
     is_short = has_exited = False
+    # As for `recovers`, it is the last attempt at a meeting that counts.
+    marks = (event for event in facts.history.events if isinstance(event, Called | Meeting | Parted))
+    retried = {mark.at for mark, after in pairwise(marks) if isinstance(mark, Parted) and isinstance(after, Meeting)}
     for event in facts.history.events:
         match event:
             case Fired() if (fault := plan.faults[event.fault]).lethal:
@@ -64,7 +68,7 @@ def _rounds(facts: Facts) -> list[tuple[float, Answer | None]]:
                 events[event.at, event.what] = (WORDS[event.what], event.at)
             case Recovery():
                 is_short = True
-            case Parted(how="met" | "stuck" | "waited"):
+            case Parted(how="met" | "stuck" | "waited") if event.at not in retried:
                 if answer := _answer(facts, events, options, event.how == "met" and not is_short, event.at):
                     answer.exits = int(has_exited)
                 rounds.append((event.at, answer))
