@@ -1,4 +1,4 @@
-"""Slow options get half of a search's time, and no more."""
+"""Slow options get a quarter of a search's time, and no more."""
 
 from collections import Counter
 from types import SimpleNamespace
@@ -27,9 +27,9 @@ def seconds_by_method(costs, runs):
 
 
 @pytest.mark.parametrize("costs", [{None: 1, "a": 10, "b": 10}, {None: 5, "a": 1, "b": 5}])
-def test_slow_options_share_half_of_the_time(costs):
+def test_slow_options_share_a_quarter_of_the_time(costs):
     spent = seconds_by_method(costs, 120)
-    assert 0.4 < sum(seconds for method, seconds in spent.items() if costs[method] > 1) / spent.total() < 0.6
+    assert 0.15 < sum(seconds for method, seconds in spent.items() if costs[method] > 1) / spent.total() < 0.35
     assert spent.keys() == costs.keys()
 
 

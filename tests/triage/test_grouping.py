@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from forkcheck.model.contract import Contract
-from forkcheck.model.faults import Anchor, Fail, Fault, Point, Signal
+from forkcheck.model.faults import KILL, Anchor, Fail, Fault, Point, Signal
 from forkcheck.model.frames import Frame
 from forkcheck.model.history import OWNER, Fired, History
 from forkcheck.model.plan import Exit, Open, Plan
@@ -113,14 +113,20 @@ def test_causes_that_take_one_path_are_one():
     assert needs_of(["method=fork"]) != needs_of(["method=spawn"])
 
 
-def test_ctrl_c_and_a_failed_call_in_one_function_are_two_causes():
-    def signature(kind, action):
-        point = Point("before", "fork")
-        fault = Fault(kind, "starting", action, Anchor("call"), point)
-        history = History(Plan(1, (Open(), Exit()), (fault,)), Contract())
-        history.events = [Fired(0, 0, [OWNER], frames=[Frame.of("/pool.py", 3, "spawn")])]
-        return signature_of(history, "no-hang", Breach("hang", "", 0))
+def signature(kind, action, function="spawn"):
+    fault = Fault(kind, "starting", action, Anchor("call"), Point("before", "fork"))
+    history = History(Plan(1, (Open(), Exit()), (fault,)), Contract())
+    history.events = [Fired(0, 0, [OWNER], frames=[Frame.of("/pool.py", 3, function)])]
+    return signature_of(history, "no-orphans", Breach("orphans", "", 0))
 
+
+def test_kills_of_the_owner_at_two_places_are_one_cause_which_excuses_no_ordinary_kill():
+    first, second = (signature("aimed-kill", Signal(KILL), function) for function in ("spawn", "submit"))
+    assert first == second
+    assert not first.excuses(replace(first, place=""))
+
+
+def test_ctrl_c_and_a_failed_call_in_one_function_are_two_causes():
     failed, interrupted = (
         signature("aimed-fail", Fail("EAGAIN")),
         signature("aimed-signal", Signal(SignalName("SIGINT"))),

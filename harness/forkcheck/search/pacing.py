@@ -1,4 +1,4 @@
-"""Keeps the options that make runs slow, such as a fresh interpreter for each worker, to half of a source's time."""
+"""Keeps slow options, such as a fresh interpreter for each worker, to a quarter of a source's time."""
 
 import math
 import time
@@ -29,7 +29,7 @@ class Paced:
     def take(self) -> Trial | None:
         slow_seconds = sum(seconds for options, seconds in self._spent.items() if self._is_slow(options))
         trial = self._source.take()
-        for _ in range(_MOST_PASSED_OVER if 2 * slow_seconds > sum(self._spent.values()) else 0):
+        for _ in range(_MOST_PASSED_OVER if 4 * slow_seconds > sum(self._spent.values()) else 0):
             if not (trial and trial.drawing and self._is_slow(_options(trial.plan))):
                 break
             self._source.ended(trial, None)

@@ -100,6 +100,7 @@ class Sweep:
         self._taken = self._runs_in_turn = 0
         self._is_slow = False
         """Of the workload that is being learnt."""
+        self._usual_options: object = None
         self._known: dict[Hashable, Phase] = {}
         self._attacked: set[Hashable] = set()
         self._seen: Counter[Hashable] = Counter()
@@ -109,11 +110,13 @@ class Sweep:
         """Take in the points of a recorded run."""
         plan = history.plan
         self._is_slow = bool(history.first(Executed))
+        self._usual_options = self._usual_options if self._known else plan.options
         at_calls = [attack for at in points_in(history) for attack in self._attacks(at, plan)]
         self._random.shuffle(at_calls)
         at_calls.sort(key=lambda attack: not attack.is_harsh)
         for attack in at_calls:
-            if self._is_new(attack):
+            # A slow variant has many points of its own, which would crowd out all else.
+            if self._is_new(attack) and not (self._is_slow and plan.options != self._usual_options):
                 self._add_first(plan, [attack], 1)
             else:
                 self._add(plan, [attack], self._seen[attack.likeness])

@@ -158,6 +158,14 @@ class Cases:
             parked += other.parked or []
         return parked
 
+    def known_causes(self, plan: Plan) -> set[str]:
+        """What the plan has of each finding whose whole cause it has. If that includes harms, only those."""
+        causes = features.causes(plan)
+        with self._lock:
+            shrunk = [case.failure.plan for case in self.open if case.is_plain]
+        needs = ((features.causes(each) - features.AIDS, features.harms(each)) for each in shrunk)
+        return {cause for all_, harms in needs if all_ <= causes for cause in (all_ & harms or all_)}
+
     def avoids(self, plan: Plan) -> bool:
         """Whether to pass over a plan, since most of its like have only shown a known finding again."""
         causes = features.causes(plan)

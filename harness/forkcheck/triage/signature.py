@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from forkcheck.invariants.evidence import tracebacks
 from forkcheck.invariants.no_hang import END, RESULTS, stage_of
 from forkcheck.model import features
-from forkcheck.model.faults import Fail
+from forkcheck.model.faults import Fail, Fault
 from forkcheck.model.frames import Frame, own_frames, place_of
 from forkcheck.model.history import OWNER, Called, Fired, History, Stall
 from forkcheck.model.plan import Plan
@@ -28,9 +28,7 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
     ]
     fatal = (each for each in tracebacks(history) if each.who.startswith("thread"))
     errors += [f"{_place(each.frames)}: {each.error.partition(':')[0].rpartition('.')[2]}" for each in fatal]
-    kills = [
-        f"{fault.site}: {_place(frames) or fault.phase}" for fault, frames in fired if fault.point and fault.lethal
-    ]
+    kills = [_kill_place(fault, frames) for fault, frames in fired if fault.point and fault.lethal]
     stall = history.first(Stall) if invariant == "no-hang" else None
     site, place = breach.site, next(iter(kills), "")
     if errors:
@@ -41,6 +39,12 @@ def signature_of(history: History, invariant: Invariant, breach: Breach) -> Sign
         place = _stuck_call(history, stall) or place
     workers = plan.workers if breach.size else 1
     return Signature(invariant, breach.kind, site, needs_of(causes), place, bool(errors), breach.size, workers)
+
+
+def _kill_place(fault: Fault, frames: Sequence[Frame]) -> str:
+    """A killed owner does nothing more wherever it was, so its places are one."""
+    is_owners = fault.site == fault.victim == "owner"
+    return "owner" if is_owners else f"{fault.site}: {_place(frames) or fault.phase}"
 
 
 def _owners_site(stall: Stall, site: str) -> str:
