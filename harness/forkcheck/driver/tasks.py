@@ -131,6 +131,11 @@ def _act(order: Order, journal: Journal) -> None:
             pass
     elif kind in ("meet", "block", "stubborn"):
         journal.wait_at(order.gate if kind == "meet" else NEVER)
+    elif kind == "failing-cleanup":
+        try:
+            journal.wait_at(NEVER)
+        finally:
+            raise TaskError(f"task {order.number} fails on purpose")
     elif kind in _CRASHES and (order.always or journal.starts_of(order.number) == 1):
         journal.event("crashed", task=order.number, kind=kind)
         _CRASHES[kind]()

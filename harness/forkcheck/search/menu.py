@@ -39,11 +39,14 @@ _ORDERLY_ENDS = {"shutdown-wait", "shutdown-nowait", "shutdown-cancel", "callbac
 ENDS = _ORDERLY_ENDS | FORCED_ENDS | CARELESS_EXITS
 """The ways to end a pool."""
 ENDINGS = ENDS | {"shutdown-twice", "late-submit", "at-exit"}
-_LATE = ENDINGS | {"task-timeout", "kill-stubborn"}
+RESISTING = {"kill-stubborn": "stubborn", "failing-cleanup": "failing-cleanup"}
+"""The features of an endless task that does not go quietly, each with its kind of task."""
+_LATE = ENDINGS | {"task-timeout", *RESISTING}
 """These come only after the faults."""
 STOPPING = ENDS_OWNER | {"signal-workers"}
 _CLASHES = [
     (ENDS, ENDS),
+    (set(RESISTING), set(RESISTING)),
     ({"shutdown-twice"}, CARELESS_EXITS | {"drop"}),
     ({"late-submit"}, CARELESS_EXITS | FORCED_ENDS | {"drop", "callback-shuts-down", "at-exit"}),
     ({"at-exit"}, CARELESS_EXITS | {"with-block", "with-kill", "callback-shuts-down"}),
@@ -53,7 +56,7 @@ _CLASHES = [
     (ENDS_OWNER, _LATE - {"with-block", "with-kill"}),
     # No interrupt reaches another thread, so a program would have to end that one itself.
     ({"signal-owner", "signal-group", "ctrl-c", "ctrl-c-twice"}, {"other-thread"}),
-    (DOOMING, {"task-timeout", "kill-stubborn", "two-pools"}),
+    (DOOMING, {"task-timeout", *RESISTING, "two-pools"}),
 ]
 STUBBORN_ENDS = ("shutdown-kill", "stop", "task-timeout")
 
@@ -103,10 +106,12 @@ class Menu:
         unfit |= {"nested", "nested-kept", "fork"}
         unfit |= ENDINGS if scenario.lives.low > 1 or "clean" not in scenario.exits else set()
         unfit |= set() if set(scenario.load.initializers) - {"none"} else {"initializer"}
-        unfit |= set() if set(STUBBORN_ENDS).intersection(uses) - unfit else {"kill-stubborn"}
+        ends_tasks = bool(set(STUBBORN_ENDS).intersection(uses) - unfit)
+        unfit |= set() if ends_tasks else {"kill-stubborn"}
         # The overlap of two pools would add up.
         unfit |= {"two-pools"} if self.campaign.contract.overlap not in (0, "workers") else set()
-        return [use for use in uses if use not in unfit] + ["slow-callback"] * ("callback" in uses)
+        implied = ["slow-callback"] * ("callback" in uses) + ["failing-cleanup"] * ends_tasks
+        return [use for use in uses if use not in unfit] + implied
 
     def options_for(self, names: Iterable[str]) -> dict[str, Any]:
         """With the first value of each of the user's options that the features leave open."""

@@ -39,7 +39,7 @@ from forkcheck.model.units import SignalName, Span
 from forkcheck.search.callers import with_callers
 from forkcheck.search.drawing import Drawing
 from forkcheck.search.loads import Batch, Loads, surplus
-from forkcheck.search.menu import CARELESS_EXITS, ENDINGS, STOPPING, STUBBORN_ENDS, Menu
+from forkcheck.search.menu import CARELESS_EXITS, ENDINGS, RESISTING, STOPPING, STUBBORN_ENDS, Menu
 from forkcheck.search.moments import StepMoments
 from forkcheck.search.pairs import Pairing
 
@@ -102,6 +102,7 @@ class _Draft:
         self._is_small = is_small
         scenario = self._scenario = menu.campaign.scenario
         wanted = self._wanted = self._completed(wanted)
+        self._resisting = next((kind for name, kind in RESISTING.items() if name in wanted), None)
         self._options = menu.options_for(wanted)
         self._workers = self._draw_workers()
         self._lives = 1 if ENDINGS.intersection(wanted) else dice.between(scenario.lives.low, scenario.lives.high)
@@ -119,7 +120,7 @@ class _Draft:
         dice, menu, scenario = self._dice, self._menu, self._scenario
         if "clean" not in scenario.exits:
             wanted = [*wanted, dice.pick(scenario.exits)]
-        if "kill-stubborn" in wanted and not set(STUBBORN_ENDS).intersection(wanted):
+        if RESISTING.keys() & wanted and not set(STUBBORN_ENDS).intersection(wanted):
             ends = [use for use in STUBBORN_ENDS if use in menu.fitting([*wanted, use])]
             wanted = [*wanted, *([dice.pick(ends)] if ends else [])]
         # Any other of the user's values, or of the adapter's where a use rules out its default.
@@ -233,7 +234,7 @@ class _Draft:
         return tuple(sorted(handled.union(self._dice.some(self._scenario.handlers, 20))))
 
     def _endless(self) -> Submit:
-        return self._loads.endless("stubborn" if "kill-stubborn" in self._wanted else "block")
+        return self._loads.endless(self._resisting or "block")
 
     def _cut_short(self) -> list[Step]:
         """Tasks that never return, with the call that ends them."""
@@ -242,7 +243,7 @@ class _Draft:
             endless = self._endless()
             steps += [Submit(2 * endless.count, (*endless.tasks, Task()), timeout_ms=self._dice.between(10, 40))]
             steps += [Collect()]
-        if "stop" in self._wanted and ("kill-stubborn" in self._wanted or self._dice.keep()):
+        if "stop" in self._wanted and (self._resisting or self._dice.keep()):
             steps += [Collect(), self._endless(), *self._loads.pause(), Cancel(running=True), Collect()]
         return steps
 
@@ -258,7 +259,7 @@ class _Draft:
             return [collect, Settle(), Shutdown(), Exit()]
         shutdown = next((step for use, step in _SHUTDOWNS.items() if use in wanted), Shutdown())
         steps: list[Step] = []
-        if "shutdown-kill" in wanted and not self._doomed and ("kill-stubborn" in wanted or dice.chance(15)):
+        if "shutdown-kill" in wanted and not self._doomed and (self._resisting or dice.chance(15)):
             # Mostly with the time to start.
             steps += [collect, self._endless(), *([Pause(self._scenario.load.pause.high)] if dice.chance(80) else [])]
         steps += [loads.callbacks_to_come()] if shutdown.by == "callback" else []

@@ -66,6 +66,8 @@ def _step(step: Step, unwanted: Set[str]) -> Step:
 def _task(task: Task, unwanted: Set[str]) -> Task:
     if task.error in unwanted or task.kind in unwanted:
         task = replace(task, error=Task().error)
+    if task.kind == "failing-cleanup" and task.kind in unwanted and "block" not in unwanted:
+        return replace(task, kind="block")
     if task.kind in unwanted or (task.kind in CRASHES and "worker-death" in unwanted):
         return replace(task, kind="sleep", always=False)
     return replace(task, kind="block") if task.kind == "stubborn" and "kill-stubborn" in unwanted else task

@@ -25,7 +25,7 @@ Work = Literal[
 ]  # fmt: skip
 PickleError = Literal["AttributeError", "TypeError", "PicklingError", "RuntimeError"]
 """As pickle raises for a local function, a thread's lock, a lambda and a lock of multiprocessing."""
-Endless = Literal["block", "stubborn"]
+Endless = Literal["block", "stubborn", "failing-cleanup"]
 TaskKind = Literal[Work, Crash, Poison, Endless, "log"]
 
 CRASHES = frozenset(get_args(Crash))
@@ -54,6 +54,7 @@ _DEEDS = {
     "log": "writes a long line to its log",
     "block": "never returns",
     "stubborn": "ignores SIGTERM and never returns",
+    "failing-cleanup": "waits until it is interrupted, and then raises in its finally block",
 }
 
 

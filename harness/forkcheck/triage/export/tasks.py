@@ -18,6 +18,7 @@ _DEEDS = {
     "ignore-term": f"earlier = {_IGNORE_TERM}\ntime.sleep({{seconds}})\nsignal.signal(signal.SIGTERM, earlier)",
     "block": "time.sleep(600)",
     "stubborn": f"{_IGNORE_TERM}\ntime.sleep(600)",
+    "failing-cleanup": "try:\n    time.sleep(600)\nfinally:\n    raise TaskError(number)",
     "sigkill": "signal.raise_signal(signal.SIGKILL)",
     "sigsegv": "signal.raise_signal(signal.SIGSEGV)",
     "abort": "os.abort()",
