@@ -99,6 +99,10 @@ class Adapter:
         """A map with `timeout` or `buffersize`."""
         return self.pool.map(function, items, chunksize=chunk or 1, **keywords)  # type: ignore[no-any-return]
 
+    def timed_map(self, via: str, function: Function, items: Iterable[Any], timeout: float) -> Iterable[object]:
+        """A map that ends its tasks, and raises, if one of them takes longer than `timeout` seconds."""
+        raise NotImplementedError
+
 
 class ExecutorAdapter(Adapter):
     """For a `concurrent.futures.Executor` in `self.pool`."""

@@ -142,7 +142,9 @@ class Clerk:
         items: Any = orders if step["input"] == "list" else generate(orders, step["input"], answered)
         keywords: dict[str, Any] = {"buffersize": 2} if step["buffered"] else {}
         keywords |= {"timeout": _MAP_SECONDS} if step["read"] == "in-time" else {}
-        if keywords:
+        if step["timeout_ms"] is not None:
+            results = self._adapter.timed_map(step["via"], perform, items, step["timeout_ms"] / 1000)
+        elif keywords:
             results = self._adapter.map_with(perform, items, step["chunk"], **keywords)
         else:
             results = self._adapter.map(step["via"], perform, items, step["chunk"])

@@ -15,7 +15,7 @@ Count = Annotated[int, Meta(ge=0)]
 Use = Literal[
     "map", "imap", "imap-unordered", "chunks",
     "lazy-input", "blocking-input", "raising-input", "feedback-input",
-    "half-read-map", "unread-map", "map-timeout", "buffered-map",
+    "half-read-map", "unread-map", "map-timeout", "buffered-map", "timed-map",
     "cancel", "stop", "task-timeout", "result-timeout", "wait", "as-completed", "uncollected",
     "callback", "raising-callback", "callback-submits", "callback-cancels", "callback-shuts-down",
     "threads", "other-thread", "late-submit", "in-handler", "at-exit", "busy-thread", "two-pools",

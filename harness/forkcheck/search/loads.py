@@ -127,5 +127,9 @@ class Loads:
     def callbacks_to_come(self) -> Submit:
         return Submit(self._workers + 3, (Task("sleep", 2),), callback="quick")
 
+    def any_map(self) -> Any:
+        """A plain submit, if the plan's options rule out every map."""
+        return self._dice.pick([via for via in self._vias["via"] if via != "submit"] or ["submit"])
+
     def endless(self, kind: Any) -> Submit:
         return Submit(self._dice.between(1, min(self._workers, 4)), (Task(kind),))

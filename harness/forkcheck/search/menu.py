@@ -41,7 +41,7 @@ ENDS = _ORDERLY_ENDS | FORCED_ENDS | CARELESS_EXITS
 ENDINGS = ENDS | {"shutdown-twice", "late-submit", "at-exit"}
 RESISTING = {"kill-stubborn": "stubborn", "failing-cleanup": "failing-cleanup"}
 """The features of an endless task that does not go quietly, each with its kind of task."""
-_LATE = ENDINGS | {"task-timeout", *RESISTING}
+_LATE = ENDINGS | {"task-timeout", "timed-map", *RESISTING}
 """These come only after the faults."""
 STOPPING = ENDS_OWNER | {"signal-workers"}
 _CLASHES = [
@@ -56,7 +56,7 @@ _CLASHES = [
     (ENDS_OWNER, _LATE - {"with-block", "with-kill"}),
     # No interrupt reaches another thread, so a program would have to end that one itself.
     ({"signal-owner", "signal-group", "ctrl-c", "ctrl-c-twice"}, {"other-thread"}),
-    (DOOMING, {"task-timeout", *RESISTING, "two-pools"}),
+    (DOOMING, {"task-timeout", "timed-map", *RESISTING, "two-pools"}),
 ]
 STUBBORN_ENDS = ("shutdown-kill", "stop", "task-timeout")
 
@@ -106,6 +106,7 @@ class Menu:
         unfit |= {"nested", "nested-kept", "fork"}
         unfit |= ENDINGS if scenario.lives.low > 1 or "clean" not in scenario.exits else set()
         unfit |= set() if set(scenario.load.initializers) - {"none"} else {"initializer"}
+        unfit |= set() if "task-timeout" in uses and set(MAPS).intersection(uses) else {"timed-map"}
         ends_tasks = bool(set(STUBBORN_ENDS).intersection(uses) - unfit)
         unfit |= set() if ends_tasks else {"kill-stubborn"}
         # The overlap of two pools would add up.

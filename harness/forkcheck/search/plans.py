@@ -120,6 +120,8 @@ class _Draft:
         dice, menu, scenario = self._dice, self._menu, self._scenario
         if "clean" not in scenario.exits:
             wanted = [*wanted, dice.pick(scenario.exits)]
+        if "timed-map" in wanted:
+            wanted = ["task-timeout", *wanted]
         if RESISTING.keys() & wanted and not set(STUBBORN_ENDS).intersection(wanted):
             ends = [use for use in STUBBORN_ENDS if use in menu.fitting([*wanted, use])]
             wanted = [*wanted, *([dice.pick(ends)] if ends else [])]
@@ -241,7 +243,8 @@ class _Draft:
         steps: list[Step] = []
         if "task-timeout" in self._wanted:
             endless = self._endless()
-            steps += [Submit(2 * endless.count, (*endless.tasks, Task()), timeout_ms=self._dice.between(10, 40))]
+            via = self._loads.any_map() if "timed-map" in self._wanted else "submit"
+            steps += [Submit(2 * endless.count, (*endless.tasks, Task()), via, timeout_ms=self._dice.between(10, 40))]
             steps += [Collect()]
         if "stop" in self._wanted and (self._resisting or self._dice.keep()):
             steps += [Collect(), self._endless(), *self._loads.pause(), Cancel(running=True), Collect()]

@@ -47,7 +47,7 @@ def _step(step: Step, unwanted: Set[str]) -> Step:
     step = step.without(unwanted)
     if isinstance(step, Submit):
         step = step.without(step.features - {"other-thread", "at-exit"}) if step.via in unwanted else step
-        via = "submit" if step.via in unwanted else step.via
+        via = "submit" if (step.uses & {step.via, "timed-map"}) & unwanted else step.via
         callback = "quick" if "raising-callback" in unwanted and step.callback == "raises" else step.callback
         return replace(
             step,

@@ -129,6 +129,7 @@ class Submit(Call, frozen=True):
             "callback": self.callback != "none",
             "raising-callback": self.callback == "raises",
             "task-timeout": self.timeout_ms is not None,
+            "timed-map": self.timeout_ms is not None and self.via != "submit",
             "kill-stubborn": "stubborn" in self.kinds,
             "large-payload": any(max(task.argument_bytes, task.result_bytes) > PIPE_BYTES for task in self.tasks),
         }

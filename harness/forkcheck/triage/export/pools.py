@@ -8,7 +8,7 @@ from typing import Any
 from forkcheck.triage.export.source import Evidence, Lines, Unexportable, call
 
 _MAP = "pool.{via}({task}, {arguments}{chunk}{keywords})"
-_JOBLIB_MAP = "pool.map({task}, {arguments}, batch_size={size} or 'auto'"
+_JOBLIB_MAP = "pool.map({task}, {arguments}, batch_size={size} or 'auto'{keywords}"
 _EXECUTOR = {
     "submit": "pool.submit({task}, {argument})",
     "callback": "{future}.add_done_callback({callback})",

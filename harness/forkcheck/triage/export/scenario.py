@@ -201,9 +201,12 @@ class Scenario:
         return block(f"for number in {numbers}", body)
 
     def _map(self, batch: Submit, name: str, numbers: str, argument: str) -> Lines:
+        if batch.timeout_ms is not None and self._evidence.subject.pool != "joblib":
+            raise Unexportable("a script has no way to write this pool's timed-map")
         is_list = batch.input == "list"
         arguments = numbers if argument == "number" else f"[{argument} for number in {numbers}]"
         setup = [] if is_list else ["answered = threading.Event()"]
+        limit = "" if batch.timeout_ms is None else f", timeout={batch.timeout_ms / 1000:g}"
         mapped = self._pool.of(
             batch.via,
             via=batch.via.replace("-", "_"),
@@ -212,7 +215,7 @@ class Scenario:
             kind="list" if is_list else "iter",
             chunk=f", chunksize={batch.chunk}" if batch.chunk else "",
             size=batch.chunk,
-            keywords=", buffersize=2" * batch.buffered + ", timeout=0.002" * (batch.read == "in-time"),
+            keywords=", buffersize=2" * batch.buffered + ", timeout=0.002" * (batch.read == "in-time") + limit,
         )
         mapped = f"feeding_back({mapped}, answered)" if batch.input == "feedback" else mapped
         if batch.read in ("first", "nothing"):
@@ -222,7 +225,7 @@ class Scenario:
         if not self._check.before_exit:
             return [*setup, taken]
         keep = when(["isinstance(values, list)"], [f"results.update(itertools.zip_longest({numbers}, values))"])
-        is_meant_to_raise = batch.input == "raising" or batch.read == "in-time"
+        is_meant_to_raise = batch.input == "raising" or batch.read == "in-time" or bool(limit)
         failed = [] if is_meant_to_raise else block("else", [f"results[{numbers}[0]] = values"])
         return [*setup, f"values = {taken}", *keep, *failed]
 
