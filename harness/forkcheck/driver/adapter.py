@@ -16,7 +16,15 @@ INPUTS = frozenset({"lazy-input", "blocking-input", "raising-input"})
 """For a `map` that takes any iterable."""
 EXECUTOR_USES = INPUTS | {
     *("half-read-map", "unread-map", "map-timeout", "uncollected", "with-block", "other-thread", "late-submit"),
-    *("callback-submits", "callback-cancels", "callback-shuts-down", "two-pools", "nested", "fork"),
+    *(
+        "callback-submits",
+        "callback-cancels",
+        "callback-shuts-down",
+        "stalling-callback",
+        "two-pools",
+        "nested",
+        "fork",
+    ),
 }
 """What the documentation of `concurrent.futures.Executor` allows, beyond the offers of an `ExecutorAdapter`."""
 POOL_USES = INPUTS | {

@@ -19,6 +19,8 @@ from forkcheck.driver.tasks import Order, TaskError, perform, right_value
 
 _SLOW_CALLBACK_SECONDS = 0.005
 _MAP_SECONDS = 0.002
+_LULL_SECONDS = 0.03
+"""With no submit for so long, the owner has finished, or waits for the pool."""
 
 
 class Ticket:
@@ -27,6 +29,7 @@ class Ticket:
     def __init__(self, order: Order, *, calls_back: bool) -> None:
         self.order = order
         self.handle: Any = None
+        self.submitter = threading.current_thread()
         self.outcome: int | None = None
         self.called_back = threading.Event() if calls_back else None
 
@@ -46,6 +49,7 @@ class Clerk:
         self._owner = os.getpid()
         self._errand: Errand | None = None
         self._unread_maps: list[object] = []
+        self._has_stalled = False
 
     def submit(self, order: Order, callback: str = "none", timeout: float | None = None) -> bool:
         ticket = Ticket(order, calls_back=callback != "none")
@@ -177,6 +181,15 @@ class Clerk:
             time.sleep(_SLOW_CALLBACK_SECONDS)
         elif callback == "raises":
             raise RuntimeError("the callback fails on purpose")
+        elif callback == "stalling" and not self._has_stalled and threading.current_thread() is not ticket.submitter:
+            self._stall()
+
+    def _stall(self) -> None:
+        """Keeps the pool's thread from its work, so that whatever each submit sends to it piles up."""
+        self._has_stalled, seen = True, -1
+        while seen < (accepted := len(self.tickets)):
+            seen = accepted
+            time.sleep(_LULL_SECONDS)
 
     def _record(self, order: Order, value: object, error: BaseException | None) -> int:
         if error is None:

@@ -17,7 +17,7 @@ Use = Literal[
     "lazy-input", "blocking-input", "raising-input", "feedback-input",
     "half-read-map", "unread-map", "map-timeout", "buffered-map", "timed-map",
     "cancel", "stop", "task-timeout", "result-timeout", "wait", "as-completed", "uncollected",
-    "callback", "raising-callback", "callback-submits", "callback-cancels", "callback-shuts-down",
+    "callback", "raising-callback", "stalling-callback", "callback-submits", "callback-cancels", "callback-shuts-down",
     "threads", "other-thread", "late-submit", "in-handler", "at-exit", "busy-thread", "two-pools",
     "initializer", "nested", "nested-kept", "fork", "resize", "reload",
     "shutdown-nowait", "shutdown-cancel", "shutdown-kill", "shutdown-twice", "kill-stubborn",

@@ -93,6 +93,8 @@ class Loads:
             span.high, self._most_tasks, self._affordable(tasks, gap_ms + _SLOW_CALLBACK_MS * (callback == "slow"))
         )
         least = max(span.low, min(len(tasks), span.high))
+        # Only a long batch piles much up behind a stall.
+        least = max(least, most // 2) if callback == "stalling" else least
         count = count or dice.scaled(Span(least, max(least, most)), 1)
         if via == "submit":
             threads = dice.between(2, 4) if chosen.get("threaded") else 1

@@ -26,9 +26,10 @@ TRAITS: dict[str, Traits] = {
     "map-timeout": {"via": ("map",), "read": ("in-time",)},
     "buffered-map": {"via": ("map",), "buffered": (True,)},
     "threads": _SUBMITTED | {"threaded": (True,)},
-    "callback": _SUBMITTED | {"callback": ("quick", "slow", "raises")},
+    "callback": _SUBMITTED | {"callback": ("quick", "slow", "raises", "stalling")},
     "slow-callback": _SUBMITTED | {"callback": ("slow",)},
     "raising-callback": _SUBMITTED | {"callback": ("raises",)},
+    "stalling-callback": _SUBMITTED | {"callback": ("stalling",)},
     **{use: _SUBMITTED | {"ended": (use,)} for use in ("cancel", "stop")},
     **{how: _SUBMITTED | {"collected": (how,)} for how in ("result-timeout", "wait", "as-completed", "uncollected")},
 }

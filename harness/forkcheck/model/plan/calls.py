@@ -42,6 +42,7 @@ _MANNERS: dict[tuple[str, object], str] = {
     ("by", "handler"): "in-handler",
     ("by", "atexit"): "at-exit",
     ("callback", "slow"): "slow-callback",
+    ("callback", "stalling"): "stalling-callback",
     **{("input", manner): f"{manner}-input" for manner in ("lazy", "blocking", "raising", "feedback")},
     ("read", "first"): "half-read-map",
     ("read", "nothing"): "unread-map",
@@ -110,7 +111,7 @@ class Submit(Call, frozen=True):
     chunk: Positive | None = None
     threads: Annotated[int, Meta(ge=1, le=64)] = 1
     gap_ms: Duration = 0
-    callback: Literal["none", "quick", "slow", "raises"] = "none"
+    callback: Literal["none", "quick", "slow", "raises", "stalling"] = "none"
     timeout_ms: Duration | None = None
     input: Literal["list", "lazy", "blocking", "raising", "feedback"] = "list"
     read: Literal["all", "first", "nothing", "in-time"] = "all"
@@ -144,6 +145,7 @@ class Submit(Call, frozen=True):
             f"from {self.threads} threads": self.threads > 1,
             f"{self.gap_ms} ms apart": self.gap_ms,
             f"with a {self.callback.replace('raises', 'raising')} callback": self.callback != "none",
+            "whose first call lasts as long as the submits go on": self.callback == "stalling",
             f"with a timeout of {self.timeout_ms} ms": self.timeout_ms is not None,
             "from a generator": self.input == "lazy",
             "from a generator that sleeps before the last": self.input == "blocking",

@@ -184,6 +184,8 @@ class Scenario:
         numbers, argument = call("range", first or None, first + batch.count), tasks.argument_of(batch, first)
         if batch.via != "submit":
             return self._map(batch, name, numbers, argument)
+        if batch.callback == "stalling":
+            raise Unexportable("a script has no way to write a stalling-callback")
         callback = None if batch.callback == "none" else f"{batch.callback}_callback"
         errand = block("with suppress(IndexError)", ["errands.pop().run()"]) if self._has_errands else []
         function = block(f"def {callback}(_)", [*errand, *_CALLBACKS.get(batch.callback, [])])
