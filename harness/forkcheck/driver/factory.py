@@ -41,7 +41,7 @@ def _inherited(pool: Any, offers: frozenset[str]) -> frozenset[str]:
     """A subclass of a standard pool has promised all that the standard one documents, as far as it has the calls."""
     needs = {
         "map": {*INPUTS, "half-read-map", "unread-map"},
-        "callback": {"callback-submits", "callback-shuts-down"},
+        "callback": {"stalling-callback", "callback-submits", "callback-shuts-down"},
     }
     lacking = set().union(*(uses for need, uses in needs.items() if need not in offers))
     if isinstance(pool, Executor):

@@ -97,6 +97,8 @@ class Menu:
         if "kill-stubborn" not in campaign.subject.offers:
             # Such a pool may count on SIGTERM wherever it ends a task, as at an exit with no shutdown.
             self._clashes.append(({"ignore-term"}, {*STUBBORN_ENDS, *FORCED_ENDS, *CARELESS_EXITS}))
+        if {"stop", "task-timeout"}.isdisjoint(self.uses):
+            self._clashes.append((set(RESISTING), ENDS - {"shutdown-kill"}))
         if scenario.faults.count.high < 2:
             self._clashes.append((set(self.faults), set(self.faults)))
 
