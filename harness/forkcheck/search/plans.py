@@ -243,7 +243,7 @@ class _Draft:
         steps: list[Step] = []
         if "task-timeout" in self._wanted:
             endless = self._endless()
-            via = self._loads.any_map() if "timed-map" in self._wanted else "submit"
+            via: Any = self._loads.any_map() if "timed-map" in self._wanted else "submit"
             steps += [Submit(2 * endless.count, (*endless.tasks, Task()), via, timeout_ms=self._dice.between(10, 40))]
             steps += [Collect()]
         if "stop" in self._wanted and (self._resisting or self._dice.keep()):
