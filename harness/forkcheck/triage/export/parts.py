@@ -92,17 +92,22 @@ class Batches:
     def __init__(self, joblib: Any, **keywords: Any) -> None:
         self.joblib, self.keywords = joblib, keywords
         self.held: list[tuple[concurrent.futures.Future[Any], Any]] = []
+        self.timeout: float | None = None
 
     def map(self, task: Any, arguments: Any, **keywords: Any) -> Any:
         return self.joblib.Parallel(**self.keywords, **keywords)(map(self.joblib.delayed(task), arguments))
 
-    def submit(self, task: Any, argument: Any) -> Any:
+    def submit(self, task: Any, argument: Any, timeout: float | None = None) -> Any:
+        if timeout != self.timeout:
+            self.shutdown()
+            self.timeout = timeout
         self.held.append((future := concurrent.futures.Future[Any](), functools.partial(task, argument)))
         return types.SimpleNamespace(result=lambda: (self.shutdown(), future.result())[1])  # type: ignore[func-returns-value]
 
     def shutdown(self) -> None:
         held, self.held = self.held, []
-        values = held and outcome(lambda: self.map(outcome, [call for _, call in held], batch_size=1))
+        calls = [call for _, call in held]
+        values = held and outcome(lambda: self.map(outcome, calls, batch_size=1, timeout=self.timeout))
         for number, (future, _) in enumerate(held):
             future.set_result(values[number] if isinstance(values, list) else values)
 

@@ -108,7 +108,8 @@ _BUILT_IN = {
         _joblib,
         _EXECUTOR
         | {"map": f"{_JOBLIB_MAP})", "imap": f"{_JOBLIB_MAP}, return_as='generator')"}
-        | {"imap-unordered": f"{_JOBLIB_MAP}, return_as='generator_unordered')"},
+        | {"imap-unordered": f"{_JOBLIB_MAP}, return_as='generator_unordered')"}
+        | {"task-timeout": "pool.submit({task}, {argument}, timeout={timeout})"},
     ),
     "pebble": (
         _pebble,
