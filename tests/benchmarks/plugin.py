@@ -1,6 +1,6 @@
 """Measures the plugin's cost to pytest's start, and how a search scales. It needs an otherwise idle machine.
 
-python tests/gate/measure.py [startup] [scaling]
+python tests/benchmarks/plugin.py [startup] [scaling]
 """
 
 import json
