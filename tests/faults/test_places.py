@@ -10,9 +10,10 @@ import pytest
 from msgspec.structs import replace
 
 import forkcheck
+from forkcheck.faults.kill import SignalEffect
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
-from forkcheck.model.faults import INT, KILL, Actor, Anchor, Fault, Hold, Place, Point, Signal
+from forkcheck.model.faults import INT, KILL, Actor, Anchor, Fail, Fault, Hold, Place, Point, Signal
 from forkcheck.model.history import Called, Ceased, Fired, History, Returned
 from forkcheck.model.plan import Collect, Exit, Open, Plan, SecondPool, Settle, Shutdown, Submit, Task
 from forkcheck.model.summary import Rate, Replay
@@ -87,6 +88,21 @@ def interrupted_worker(event, *steps):
         result, history = run(supervisor, faulted, contract)
     assert (list(result.fired), result.breaches) == ([0], {})
     return history
+
+
+def test_ctrl_c_is_not_aimed_into_the_standard_wait():
+    with Supervisor(target_of("forkpool", None)) as supervisor:
+        _, history = run(supervisor, plan(Submit(2), Collect("wait"), Shutdown()), record=True, survey=True)
+    points = [at for at in places_in(history) if "_condition.release" in at.point.place.line and at.role == "owner"]
+    assert points
+    assert {fault.kind for at in points for aim in SignalEffect.aims_at_place(at) for fault in aim} == {"place-kill"}
+
+
+def test_a_thread_of_the_driver_is_never_refused():
+    refusal = Fault("aimed-fail", "starting", Fail("EAGAIN"), Anchor("call", 1), Point("before", "thread"))
+    with Supervisor(target_of("forkpool", None)) as supervisor:
+        result, history = run(supervisor, plan(Submit(by="thread"), Collect(), Shutdown(), faults=(refusal,)))
+    assert (result.fired, len(history.outcomes)) == ([], 1)
 
 
 def test_ctrl_c_in_a_worker_of_a_second_pool_does_not_end_the_owner():

@@ -22,6 +22,7 @@ class FailEffect(Effect[Fail]):
         return self.action.error
 
     def fire(self, strike: Strike) -> Script:
-        strike.begin()
-        strike.fail_call(getattr(errno, self.action.error))
+        if not strike.is_drivers_call():
+            strike.begin()
+            strike.fail_call(getattr(errno, self.action.error))
         yield from ()

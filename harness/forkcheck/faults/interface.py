@@ -61,7 +61,7 @@ class FaultPoint(NamedTuple):
     """What sets it apart from others at its spot, such as the calls that led there."""
     precedes_call: bool = False
     """Whether the owner lets the pool come to rest here, and then makes a call that could race with it."""
-    calls: Hashable = ()
+    calls: tuple[tuple[str, ...], ...] = ()
     """Those that it then makes or, at a place of its own thread, the one that it is in."""
 
     def fault(self, kind: FaultKind, action: Any, target: Victims = "here", count: int = 1) -> Fault:
@@ -91,6 +91,9 @@ class Strike(Protocol):
 
     def send(self, signal_number: int) -> int:
         """Returns how many victims were alive to get it."""
+
+    def is_drivers_call(self) -> bool:
+        """Whether forkcheck's own caller or task makes the system call at the point, and not the pool."""
 
     def signal_thread(self, signal_number: int) -> None: ...
     def hold_thread(self) -> None: ...

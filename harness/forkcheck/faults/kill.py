@@ -32,6 +32,9 @@ def _ctrl_c(draw: Draw) -> list[Fault]:
     return [draw.fault(Signal(SignalName("SIGINT")), moment, "group") for moment in moments]
 
 
+_STANDARD_WAITS = {"wait", "as-completed"}
+
+
 class SignalEffect(Effect[Signal]):
     drawn = {
         "kill-busy": _busy,
@@ -59,7 +62,9 @@ class SignalEffect(Effect[Signal]):
         actor, place = at.point.actor, at.point.place
         assert actor and place
         yield (at.fault("place-kill", Signal(KILL)),)
-        if at.role != "helper" and not actor.thread and not place.event.startswith("before"):
+        # Interrupted, the standard `wait` and `as_completed` can keep the futures' locks, whatever pool made them.
+        is_callers = place.module == "concurrent.futures._base" and any(_STANDARD_WAITS & {*call} for call in at.calls)
+        if at.role != "helper" and not actor.thread and not place.event.startswith("before") and not is_callers:
             yield (at.fault("place-interrupt", Signal(INT)),)
 
     def describe(self, whom: str, moment: str) -> str:

@@ -52,7 +52,7 @@ def _stretch(plan: Plan, step: int) -> tuple[int, int]:
     return max((end + 1 for end in ends if end < step), default=0), min(end for end in ends if end >= step)
 
 
-def _calls(plan: Plan, first: int, last: int) -> Hashable:
+def _calls(plan: Plan, first: int, last: int) -> tuple[tuple[str, ...], ...]:
     return tuple((step.name, *sorted(step.features)) for step in plan.steps[first : last + 1])
 
 

@@ -54,6 +54,10 @@ class Strike:
         is_here = self.fault.point or self.fault.target == "here" or not self.victims
         return [] if self.newborns_signal else frames_of(self.thread.tid if is_here else self.victims[0].pid)
 
+    def is_drivers_call(self) -> bool:
+        callers = (frame.path for frame in self._frames() if frame.path not in ("threading.py", "subprocess.py"))
+        return next(callers, "").startswith("forkcheck/driver/")
+
     def born(self, worker: Process) -> None:
         self.victims = [worker]
         self.begin(self.newborns_signal)
