@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
+from forkcheck.driver.journal import MARKER
 from forkcheck.kernel import linux, procfs
 from forkcheck.model.faults import Family
 from forkcheck.model.history import NOBODY
@@ -49,7 +50,9 @@ class Process:
         if not (main := procfs.status_of(self.pid)):
             return True
         others = procfs.threads_of(self.pid) - {self.pid} if main.state == "Z" else ()
-        return any(status and status.pending & status.fatal for status in [*map(procfs.status_of, others)] or [main])
+        statuses = [*map(procfs.status_of, others)] or [main]
+        # The driver's marker would be fatal too, but the tracer swallows it.
+        return any(status and status.pending & status.fatal & ~procfs.bit(MARKER) for status in statuses)
 
 
 @dataclass(eq=False)

@@ -41,6 +41,9 @@ _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 _TIMESPEC = struct.Struct("ll")
 _SignalSet = ctypes.c_char * _SIGNAL_SET_BYTES
 
+run_pending_handlers = ctypes.pythonapi.PyErr_CheckSignals
+"""In a fork of any thread but the main one, Python 3.13 and later run them only when a blocking call is interrupted."""
+
 
 def _checked(result: int) -> int:
     if result < 0:

@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any, Callable, NamedTuple, TypeVar
 
 from forkpool.errors import BrokenPool, describe_exit
-from forkpool.kernel import events
+from forkpool.kernel import events, linux
 from forkpool.options import UNLIMITED, check_callable, check_count, check_seconds
 from forkpool.supervision.child import Child, ChildMain, flush_output, reseed
 from forkpool.supervision.seats import Seat, SeatManager
@@ -29,6 +29,7 @@ _asked_to_stop: list[bool] = []
 
 def stopping() -> bool:
     """In a producer or consumer: whether it has been asked to finish what it is doing and return."""
+    linux.run_pending_handlers()
     return bool(_asked_to_stop)
 
 

@@ -44,6 +44,19 @@ class Waiter:
         self.arrived.put(-os.getpid())
 
 
+def test_a_job_that_never_blocks_learns_of_a_stop_though_a_thread_runs_the_service(mailbox):
+    arrived = mailbox()
+
+    def spin():
+        arrived.put()
+        while not stopping():
+            pass
+
+    with running(Supervisor(int, spin, consumers=1)) as outcome:
+        arrived.get()
+    assert not outcome.result().incidents
+
+
 def test_a_finished_producer_makes_no_room_for_a_consumer(mailbox, processes):
     produced, arrived = mailbox(), mailbox()
     service = Supervisor(lambda: produced.put(os.getpid(), os.getppid()), Waiter(arrived), consumers=3)
