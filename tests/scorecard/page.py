@@ -54,10 +54,12 @@ def render(catalogue: Catalogue, results: Results) -> str:
 
 
 def _scores(catalogue: Catalogue, results: Results) -> Iterator[str]:
-    def score(bugs: Iterable[Bug]) -> str:
+    def score(bugs: list[Bug]) -> str:
         outcomes = [results.is_found(bug) for bug in bugs]
         undecided = f", with {outcomes.count(None)} not measured to the end" if None in outcomes else ""
-        return f"{outcomes.count(True)} of {len(outcomes)}{undecided}"
+        firsts = sum(each.outcomes[bug.id] == "found" for bug in bugs for each in results.searches_for(bug)[:1])
+        total = f"{outcomes.count(True)} of {len(outcomes)}{undecided}"
+        return f"{firsts} of {len(outcomes)} on the first seed; in all, {total}" if undecided and firsts else total
 
     rows, most = [], max(bug.seeds for bug in catalogue.known)
     label, figure = ("[blind](#blind-bugs)", score(catalogue.blind)) if catalogue.blind else ("blind", "not measured")

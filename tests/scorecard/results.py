@@ -27,7 +27,7 @@ class Cause(Record):
 
     @property
     def is_bold(self) -> bool:
-        return bool(self.promise and self.replays.failed and self.script and self.script.failed)
+        return bool(self.promise and self.steps and self.replays.failed and self.script and self.script.failed)
 
 
 class Card(Record):

@@ -103,6 +103,7 @@ def test_a_bug_is_not_shown_by_a_finding_with_other_harms():
         (cause(promise="p", script=Rate(1, 5)), "**broken**"),
         (cause(promise="p", script=Rate(0, 5)), "fails"),
         (cause(promise="p"), "fails"),
+        (cause(promise="p", script=Rate(5, 5), steps=[]), "fails"),
         (cause(promise="p", script=Rate(5, 5), replays=Rate(0, 20)), "fails"),
         (cause(delay="A stop takes 30 s"), "delay"),
         (cause(promise="p", script=Rate(5, 5), invariant="recovers", also=["no-hang"]), "side effect"),
