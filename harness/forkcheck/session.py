@@ -26,7 +26,7 @@ from forkcheck.report.shortfalls import unexercised
 from forkcheck.report.totals import Totals
 from forkcheck.search.engine import Engine
 from forkcheck.search.filters import Sharded, Trimmed, Wanted
-from forkcheck.search.pacing import Paced
+from forkcheck.search.pacing import Pace, Paced
 from forkcheck.search.sources import Source, Swept
 from forkcheck.search.unmasking import Unmasked
 from forkcheck.supervisor.client import Supervisor
@@ -99,7 +99,8 @@ class Session(ExitStack):
             if reruns:
                 self._baseline.retry(self.supervisors[0].run, sources[0].campaign, limits.deadline)
             # What timing steers would make a search that is bounded by runs unrepeatable.
-            steered = [Unmasked(Paced(source), self.cases.known_causes) for source in filtered]
+            pace = Pace()
+            steered = [Unmasked(Paced(source, pace), self.cases.known_causes) for source in filtered]
             self._drain(filtered if limits.runs else steered, limits, reruns=reruns)
             if require and not self.cases.open:
                 wanted = {source: require(source.campaign, self.summary.exercised) for source in filtered}

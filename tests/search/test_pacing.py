@@ -8,7 +8,7 @@ import pytest
 from forkcheck.config import Campaign
 from forkcheck.model.contract import Subject
 from forkcheck.model.scenario import load_scenario
-from forkcheck.search.pacing import Paced
+from forkcheck.search.pacing import Pace, Paced
 from forkcheck.search.sources import Guided
 
 PASSED = SimpleNamespace(breaches={}, is_novel=False)
@@ -17,7 +17,7 @@ PASSED = SimpleNamespace(breaches={}, is_novel=False)
 def seconds_by_method(costs, runs):
     subject = Subject("any", "", options={"method": ["a", "b"]})
     spent = Counter()
-    source = Paced(Guided(Campaign.of(load_scenario("shutdown"), subject, []), 1), spent.total)
+    source = Paced(Guided(Campaign.of(load_scenario("shutdown"), subject, []), 1), Pace(), spent.total)
     for _ in range(runs):
         trial = source.take()
         method = trial.plan.options.get("method")

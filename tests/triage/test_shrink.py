@@ -53,3 +53,10 @@ def test_the_last_pass_lowers_what_cannot_be_lowered_alone():
     plan = Plan(4, (Open(), Submit(1), Submit(4), Exit()))
     small = shrink(plan, (), lambda plan: len(plan.batches) == 2 and plan.batches[1].count == plan.workers > 1)
     assert (small.workers, small.task_count) == (2, 3)
+
+
+def test_an_option_is_left_out_before_anything_else():
+    plan = Plan(2, (Open(), Submit(3), Exit()), options={"method": "slow", "pinned": 1})
+    tried = []
+    next(Shrinker(plan, ["pinned"], tried.append).steps())
+    assert [(each.workers, each.steps, each.options) for each in tried] == [(2, plan.steps, {"pinned": 1})]

@@ -35,6 +35,7 @@ _PROGRESS_SECONDS = 0.1
 _HIRING_SECONDS = 2
 """A new job that has less time would take more from the others, as it starts, than it can give."""
 _HEAD_START_SECONDS = 0.12
+_WAIT_COST_SECONDS = 0.5
 
 
 class Engine:
@@ -168,8 +169,10 @@ class Engine:
         with self._changed:
             self._triage_lead -= seconds
             self._longest = max(self._longest, seconds)
-            # To wait out a new hang takes seconds, and its source must not lose its turns by that.
-            self._spent[source] += 0 if self._by_runs or any(opened) else seconds
+            # To wait out a hang takes seconds and no CPU, and its source must not lose its turns by that.
+            has_waited = any(breach.by_waiting for breach in result.breaches.values())
+            cost = min(seconds, _WAIT_COST_SECONDS) if has_waited else seconds
+            self._spent[source] += 0 if self._by_runs or any(opened) else cost
 
     def _run(self, source: Source, trial: Trial, run: Run, *, hasty: bool) -> Result:
         plan, contract = trial.plan, source.campaign.contract

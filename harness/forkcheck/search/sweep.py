@@ -156,8 +156,10 @@ class Sweep:
         return is_new
 
     def _add_first(self, plan: Plan, attacks: list[Attack], together: int) -> None:
-        shares = batched(attacks, together, strict=False)
-        self._first.extend(FaultTrial((0, 0), plan, [*share], is_first=True) for share in shares)
+        """The few points inside a call go ahead of the rest, since only they leave a message half sent."""
+        for share in batched(attacks, together, strict=False):
+            add = self._first.appendleft if share[0].at.point.side == "during" else self._first.append
+            add(FaultTrial((0, 0), plan, [*share], is_first=True))
 
     def _add(self, plan: Plan, attacks: list[Attack], repeats: int = 0) -> None:
         """A run with more faults is worth more, and one that starts fresh interpreters takes several times as long."""

@@ -36,7 +36,14 @@ class Shrinker:
         return self._answers[key]
 
     def steps(self) -> Iterator[None]:
-        """Faults, steps, options and sizes in turn, with a pause after each try, until none gets smaller."""
+        """Faults, steps, options and sizes in turn, with a pause after each try, until none gets smaller.
+
+        An option can make every run ten times as slow, so each is first left out by itself.
+        """
+        for name in sorted(self.smallest.options.keys() - set(self._pinned_options)):
+            options = {other: value for other, value in self.smallest.options.items() if other != name}
+            self._still_fails(replace(self.smallest, options=options), Dice(lambda most: most))
+            yield
         while True:
             plan, choices = self.smallest, _largest_choices(self.smallest, self._pinned_options)
             yield from self._lower(plan, choices, range(len(choices)))
