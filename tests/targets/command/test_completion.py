@@ -5,6 +5,12 @@ import sys
 
 import pytest
 
+from forkcheck.model.contract import Contract
+from forkcheck.model.history import NOBODY, Cut, Ended, History, Outcome
+from forkcheck.model.plan import Exit, Open, Plan
+from forkcheck.model.tree import Tree
+from forkcheck.targets.command.books import close_books
+
 SERVER = """
 def serve():
     open(f"{os.getpid()}.up", "w").close()
@@ -93,6 +99,15 @@ def test_a_program_that_goes_on_is_ready_again(python):
 def test_workers_that_die_at_their_start_are_not_forked_without_bound(python, broken):
     code = "for _ in range(500):\n    os.waitpid(fork(os._exit, 1), 0)"
     assert broken(python(code, max_workers=2)) == {"no-respawn-storm"}
+
+
+def test_tasks_that_wait_out_a_respawn_storm_are_not_lost():
+    history = History(Plan(1, (Open(), Exit())), Contract(), end=60 * 10**9)
+    history.names = ["a"]
+    history.produced.add(0, NOBODY, 0)
+    history.events.append(Cut(history.end, "too many respawns"))
+    close_books(Tree.of(history), Ended(history.end, "by force", "was killed"))
+    assert [outcome for _, outcome, _ in history.outcomes] == [Outcome.ABANDONED]
 
 
 @pytest.mark.parametrize(("report", "verdict"), [("say produced a", "fail"), (":", "inconclusive")])

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 
 from forkcheck.invariants.facts import listing
-from forkcheck.model.history import NOBODY, Doubted, Ended, Outcome, Stall, Table
+from forkcheck.model.history import NOBODY, Cut, Doubted, Ended, Outcome, Stall, Table
 from forkcheck.model.node import Node
 from forkcheck.model.tree import Tree
 
@@ -51,6 +51,8 @@ class _Books:
         )
         # Tasks that the stop found waiting may have been at work, where no start is reported.
         is_busy = any(doubted.invariant == "no-hang" for doubted in history.all(Doubted))
+        # A run that we cut short, as for a respawn storm, was not at rest.
+        is_busy = is_busy or history.first(Cut) is not None
         self._is_idle = not is_busy and last_word + history.contract.patience * 1e9 <= self._end
         longest = max((at - starts[task][1] for task, (_, at) in self._outcomes.items() if task in starts), default=0)
         self._long_ago = self._end - max(history.contract.patience * 1e9, 2 * longest)
