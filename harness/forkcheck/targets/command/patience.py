@@ -37,7 +37,7 @@ class CommandPatience:
         self._events = events
         self._rest: Rest | None = None
         self._deadlock: Stall | None = None
-        self._progress = self._outcomes = self._begun = 0
+        self._progress = self._outcomes = self._begun = self._served_ns = 0
         # These are fair times.
         self._moved = self._served = self._asked = self._looked = self._turned_over = 0.0
         self._worked = -math.inf
@@ -52,9 +52,9 @@ class CommandPatience:
             self._progress, self._moved = state.progress, now
         if len(state.history.outcomes) != self._outcomes:
             self._outcomes, self._longest_gap = len(state.history.outcomes), max(self._longest_gap, now - self._served)
-            self._served = now
+            self._served, self._served_ns = now, state.now
         elif not self._waiting() or len(self._events.begun) != self._begun:
-            self._served = now
+            self._served, self._served_ns = now, state.now
         self._begun = len(self._events.begun)
         if self._events.unfinished and not self._served < now:
             self._asked = now
@@ -174,6 +174,9 @@ class CommandPatience:
         state = self._state
         self._stopped = now = state.fair_seconds
         waited, doubt = now - self._served, ""
+        # On a crowded machine little fair time passes, which proves no hang, but no health either.
+        if (real_seconds := (state.now - self._served_ns) / 1e9) > 2 * state.contract.patience:
+            waited = real_seconds
         if now - self._worked >= state.contract.patience / 2 and (stall := self._starving()):
             return stall
         if self._waiting() and (not self._outcomes or waited > max(2 * self._longest_gap, _QUIET_SECONDS)):
