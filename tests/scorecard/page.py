@@ -76,7 +76,7 @@ def _scores(catalogue: Catalogue, results: Results) -> Iterator[str]:
     yield _table(["real bugs", "seeds that must find each", "found"], rows)
     if cores := sorted({each.cores for each in results.searches}):
         machine = " or ".join(counted(each, "core") for each in cores)
-        yield f"The searches shared {machine} with the checks of earlier findings.\n"
+        yield f"The searches ran on {machine}.\n"
 
 
 def _effort(search: Search) -> str:

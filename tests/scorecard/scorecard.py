@@ -18,8 +18,6 @@ from searches import Searcher
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-_THREADS_FOR_A_SLOT = 4
-"""The checks of a search's findings may take longer than the next searches."""
 
 
 class Scorecard:
@@ -48,7 +46,7 @@ class Scorecard:
             self._search_all(searcher, sorted(subjects, key=lambda subject: subject.old), seed)
 
     def _search_all(self, searcher: Searcher, subjects: list[Subject], seed: int) -> None:
-        with ThreadPoolExecutor(_THREADS_FOR_A_SLOT * searcher.at_once) as threads:
+        with ThreadPoolExecutor(searcher.at_once) as threads:
             list(threads.map(lambda subject: self._search(searcher, subject, seed), subjects))
 
     def open_bugs(self, subject: Subject) -> list[Bug]:

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,16 +24,13 @@ _ENOUGH_REPLAYS = 10
 
 @dataclass
 class Searcher:
-    """Searches take turns in `at_once` slots. The checks that follow each need none."""
+    """`at_once` is how many searches, with the checks that follow each, share the machine."""
 
     catalogue: Catalogue
     work: Path
     kept: Path
     at_once: int = 1
     seconds: int | None = None
-
-    def __post_init__(self) -> None:
-        self._slots = threading.Semaphore(self.at_once)
 
     def alone(self) -> Searcher:
         return Searcher(self.catalogue, self.work, self.kept, 1, self.seconds)
@@ -45,8 +41,7 @@ class Searcher:
         python, folder = python_for(subject, self.work), self.work / "searches" / subject.name / f"seed-{seed}"
         is_whole = with_card or any(bug in self.catalogue.blind for bug in bugs)
         for until in ([],) if is_whole else (bugs, []):
-            with self._slots:
-                summary = commands.search(subject, python, seed, seconds, until, folder)
+            summary = commands.search(subject, python, seed, seconds, until, folder)
             if not summary.runs:
                 raise Unavailable("; ".join(summary.reasons) or "no run ended")
             report = _Report(subject, summary, folder, self.work)
