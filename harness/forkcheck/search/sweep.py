@@ -1,8 +1,8 @@
 """Tries each fault at each recorded point.
 
-Every other run goes to places that no fault has been tried at. In the rest the kinds of fault take turns, and each kind
-goes to the point least like those that it has had. Runs that try several faults each are worth more, so a turn has as
-many runs as they have faults.
+Three queues take turns: places that no fault has been tried at; the faults that pools meet most often; and all the rest.
+In the last the kinds of fault take turns, and each kind goes to the point least like those that it has had. Runs that
+try several faults each are worth more, so a turn has as many runs as they have faults.
 """
 
 import heapq
@@ -20,6 +20,7 @@ from forkcheck.config import Campaign
 from forkcheck.faults import EFFECTS
 from forkcheck.faults.interface import Aim, FaultPoint
 from forkcheck.faults.kill import HANDLED
+from forkcheck.model import features
 from forkcheck.model.faults import Anchor, Fault, Phase
 from forkcheck.model.history import Executed, History
 from forkcheck.model.plan import Plan
@@ -43,6 +44,15 @@ class Attack(NamedTuple):
     def is_harsh(self) -> bool:
         """A failed call or a kill on the spot forces an error path, so a new point gets that first."""
         return len(self.faults) == 1 and (self.faults[0].kind == "aimed-fail" or self.faults[0].is_kill)
+
+    @property
+    def is_common(self) -> bool:
+        """A worker's death, or a machine that has run out of something."""
+        return self.is_harsh and (self.faults[0].kind == "aimed-fail" or self.faults[0].victim == "worker")
+
+    @property
+    def is_mid_message(self) -> bool:
+        return self.at.phase in ("receiving", "replying") and self.at.point.syscall in ("read", "write")
 
     @property
     def kind(self) -> Hashable:
@@ -94,6 +104,7 @@ class Sweep:
         self._campaign = campaign
         self._random = Random(seed)
         self._first: deque[FaultTrial] = deque()
+        self._common: list[FaultTrial] = []
         self._by_kind: dict[Hashable, list[FaultTrial]] = {}
         """Heaps, in the order of their turns."""
         self._last: deque[FaultTrial] = deque()
@@ -113,11 +124,17 @@ class Sweep:
         self._usual_options = self._usual_options if self._known else plan.options
         at_calls = [attack for at in points_in(history) for attack in self._attacks(at, plan)]
         self._random.shuffle(at_calls)
-        at_calls.sort(key=lambda attack: not attack.is_harsh)
+        at_calls.sort(key=lambda attack: (not attack.is_common, not attack.is_harsh))
+        is_large = "large-payload" in features.of(plan)
         for attack in at_calls:
+            at = attack.at
             # A slow variant has many points of its own, which would crowd out all else.
             if self._is_new(attack) and not (self._is_slow and plan.options != self._usual_options):
                 self._add_first(plan, [attack], 1)
+            elif attack.is_common:
+                alike = (at.spot, at.phase, at.point.side, attack.variety, is_large, plan.lives)
+                heapq.heappush(self._common, self._trial(plan, [attack], self._seen[alike] - attack.is_mid_message))
+                self._seen[alike] += 1
             else:
                 self._add(plan, [attack], self._seen[attack.likeness])
             self._seen[attack.likeness] += 1
@@ -162,9 +179,11 @@ class Sweep:
             add(FaultTrial((0, 0), plan, [*share], is_first=True))
 
     def _add(self, plan: Plan, attacks: list[Attack], repeats: int = 0) -> None:
+        heapq.heappush(self._by_kind.setdefault(attacks[0].kind, []), self._trial(plan, attacks, repeats))
+
+    def _trial(self, plan: Plan, attacks: list[Attack], repeats: int) -> FaultTrial:
         """A run with more faults is worth more, and one that starts fresh interpreters takes several times as long."""
-        trial = FaultTrial((repeats + self._is_slow - len(attacks), self._random.random()), plan, attacks)
-        heapq.heappush(self._by_kind.setdefault(attacks[0].kind, []), trial)
+        return FaultTrial((repeats + self._is_slow - len(attacks), self._random.random()), plan, attacks)
 
     def _attacks(self, at: FaultPoint, plan: Plan) -> Iterator[Attack]:
         campaign, kinds = self._campaign, self._campaign.scenario.faults.kinds
@@ -176,14 +195,17 @@ class Sweep:
 
     @property
     def has_trials(self) -> bool:
-        return bool(self._first or self._by_kind or self._last)
+        return bool(self._first or self._common or self._by_kind or self._last)
 
     def next_trial(self) -> FaultTrial | None:
         self._taken += 1
-        if self._first and (self._taken % 2 or not self._by_kind):
-            return self._first.popleft()
-        if not self._by_kind:
+        queues = [queue for queue in (self._common, self._first, self._by_kind) if queue]
+        if not queues:
             return self._last.popleft() if self._last else None
+        if (queue := queues[(self._taken - 1) % len(queues)]) is self._first:
+            return self._first.popleft()
+        if queue is self._common:
+            return heapq.heappop(self._common)
         trial = heapq.heappop(trials := self._by_kind[kind := next(iter(self._by_kind))])
         self._runs_in_turn += 1
         if not trials or self._runs_in_turn >= len(trial.attacks):
