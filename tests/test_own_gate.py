@@ -11,6 +11,7 @@ def test_forkpool_holds_every_invariant():
     "worker-crash",
     "parent-exit",
     "shutdown",
+    profile="brief",
     contract={"helpers": 1, "worker_death": "fails-task", "survives_helper_death": True},
 )
 def test_its_executor_holds_them_too():

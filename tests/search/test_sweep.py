@@ -161,3 +161,9 @@ def test_ctrl_c_goes_only_to_a_main_thread_and_only_in_the_pools_own_functions()
 def test_code_that_a_helper_runs_too_is_no_place_to_kill_a_worker():
     history = recorded(passed(1, "both"), passed(3, "both"), passed(1, "own"))
     assert [plan.faults[0].place.line for plan in tried(history, ["place-kill"])] == ["own"]
+
+
+def test_a_kill_in_a_message_does_not_wait_for_the_rarer_faults_at_its_line():
+    writes = (call(1, "write", side=side, anchor=TASK_END, line=7, result=4) for side in SIDES)
+    first = [plan.faults for plan in tried(recorded(*writes))[:2]]
+    assert {(fault.kind, fault.point.side) for (fault,) in first} == {("aimed-kill", side) for side in SIDES}

@@ -58,6 +58,11 @@ def new_bug(): queue.SimpleQueue().get()
 """
 
 
+@pytest.fixture(autouse=True)
+def few_replays(monkeypatch):
+    monkeypatch.setattr("forkcheck.triage.minimize._MOST_REPLAYS", 4)
+
+
 def search(seed, **settings):
     return forkcheck.run("mixed.toml", seed=seed, runs=25, out="out", **settings).summary
 

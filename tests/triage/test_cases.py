@@ -26,7 +26,9 @@ from forkcheck.triage.failure import Failure
 
 SPECIMENS = Path(__file__).parents[1] / "specimens"
 CAMPAIGN = Campaign.of(Scenario(), Subject("any", ""), [])
-SURPLUS = "import multiprocessing\ndef Pool(workers): return multiprocessing.Pool(workers + {extra})"
+SURPLUS = (
+    "import multiprocessing\ndef Pool(workers): return multiprocessing.get_context('fork').Pool(workers + {extra})"
+)
 HANGS = """
 import threading, time
 

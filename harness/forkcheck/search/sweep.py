@@ -1,6 +1,6 @@
 """Tries each fault at each recorded point.
 
-Three queues take turns: places that no fault has been tried at; the faults that pools meet most often; and all the rest.
+Three queues take turns: places that no fault has been tried at; the faults that pools meet most; and all the rest.
 In the last the kinds of fault take turns, and each kind goes to the point least like those that it has had. Runs that
 try several faults each are worth more, so a turn has as many runs as they have faults.
 """
