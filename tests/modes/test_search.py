@@ -12,7 +12,7 @@ SPECIMENS = Path(__file__).parents[1] / "specimens"
 SAMPLE = [
     "max_workers.py:OffByOne",
     "no_zombies.py:ForgetsOnHalfReply",
-    "no_orphans.py:LateDeathSignal",
+    "no_orphans.py:PoliteDeathSignal",
     "exactly_once.py:SilentRetry",
     "no_hang.py:SharedReplyLock",
     "recovers.py:ShrinksOnFailedFork",

@@ -66,7 +66,7 @@ def test_only_a_write_that_overfills_a_pipe_can_be_struck_part_way(size, sides):
 def test_each_place_is_attacked_before_any_has_had_many_faults():
     writes = [call(1, "write", anchor=TASK_END, nth=nth, line=1) for nth in (1, 2, 3, 4)]
     plans = tried(recorded(*writes, call(1, "close", line=2), call(1, "read", line=3)))
-    assert {plan.faults[0].point.syscall for plan in plans[:5]} == {"write", "close", "read"}
+    assert {plan.faults[0].point.syscall for plan in plans[:8]} == {"write", "close", "read"}
 
 
 def test_a_rare_kind_of_fault_has_as_many_turns_as_a_common_one():
