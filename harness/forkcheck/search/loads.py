@@ -100,7 +100,8 @@ class Loads:
             threads = dice.between(2, 4) if chosen.get("threaded") else 1
             batch = Submit(count, tasks, threads=threads, gap_ms=gap_ms, callback=callback)
         else:
-            chunk = dice.scaled(Span(1, count)) if chosen.get("chunked") else None
+            # One is the default, and it is a last chunk that is not full which goes wrong.
+            chunk = dice.scaled(Span(2, count + 1)) if chosen.get("chunked") else None
             manners = {key: chosen[key] for key in ("input", "read", "buffered") if key in chosen}
             batch = Submit(count, tasks, via, chunk, **manners)
         ended = [Cancel(dice.scaled(Span(1, count), 4), chosen["ended"] == "stop")] if "ended" in chosen else []
