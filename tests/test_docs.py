@@ -17,6 +17,7 @@ from forkcheck.model.plan import Crash, Poison, Work
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+SLOW = ("services", "load", "pools", "search", "export")
 COMMAND = re.compile(r"^(?:    |\$ )((?:seq 8 \| )?forkcheck .*?|tox .*?|pytest\b.*?)(?: +#.*)?$", re.MULTILINE)
 FILE = re.compile(r"```\w+\n# (\S+\.\w+)\n(.*?)```", re.DOTALL)
 # A later option wins, so these cut each command short.
@@ -51,7 +52,11 @@ BEFORE = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(page, marks=[pytest.mark.long] * (page.stem in SLOW)) for page in PAGES if page != TUTORIAL],
+    ids=lambda page: page.name,
+)
 def test_the_commands_of_a_page_work_in_order(page, workdir):
     text = page.read_text()
     for folder in ("examples", "tests/specimens", "reports/scorecard"):
@@ -72,6 +77,7 @@ def test_the_commands_of_a_page_work_in_order(page, workdir):
         assert done.returncode == 0 or re.search(r"^(FAIL|INCONCLUSIVE) ", said, re.MULTILINE), f"{command}\n{said}"
 
 
+@pytest.mark.long
 def test_the_tutorial_fails_until_its_fix_is_made(workdir):
     pool = Path(shutil.copy(ROOT / "examples/tutorial/tinypool.py", workdir))
     before, diff, after = re.split(r"```diff\n(.*?)```", TUTORIAL.read_text(), flags=re.DOTALL)

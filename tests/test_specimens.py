@@ -342,6 +342,7 @@ def test_worker_that_exits_at_birth_is_caught_every_time():
 
 
 @pytest.mark.parametrize("name", SOUND)
+@pytest.mark.long
 def test_search_raises_no_false_alarm(name, workdir):
     scenarios = ["aimed", "places", "calls", "chaos", "leaks"]
     summary, _ = forkcheck.run(*scenarios, pool=str(FOLDER / name), seed=1, runs=48, jobs=1, **SOUND[name])

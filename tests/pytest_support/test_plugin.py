@@ -111,6 +111,7 @@ def socket_worker(folder):
             worker.kill()
 
 
+@pytest.mark.long
 def test_socket_workers_share_the_jobs_and_send_their_findings_back(project, cli, tmp_path_factory):
     project.break_pool("always")
     project.write(

@@ -176,6 +176,7 @@ def test_a_blind_bug_is_searched_first_and_no_second_seed_comes_before_a_first(t
     assert (searcher.asked[0], [seed for seed, _ in searcher.asked]) == ((1, ["c"]), [1, 1, 1, 2, 2])
 
 
+@pytest.mark.long
 def test_a_search_ends_once_it_has_its_bug(tmp_path):
     subject = Subject(pool="multiprocessing")
     bug = Bug(id="1", subject=subject.name, trigger="", invariants=INVARIANTS, harms=("any",))

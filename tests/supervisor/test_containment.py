@@ -312,6 +312,7 @@ def test_without_ptrace_it_says_so_and_passes_only_what_a_sample_can_know(lab):
     assert lab.summary["host"]["observation"] == "sampling"
 
 
+@pytest.mark.long
 def test_without_ptrace_lasting_extra_workers_are_still_seen(lab):
     (lab.folder / "small.toml").write_text('workers = 1\nload = {tasks = 12, kinds = ["sleep"], duration = "100ms"}')
     assert lab.run("small.toml", "--runs", 1, pool="    workers += 2\n", preexec_fn=without_ptrace) == 1, lab.output

@@ -198,6 +198,7 @@ def test_watch_needs_no_input(workdir):
     assert subprocess.run(f"{sys.executable} -m forkcheck watch -- sh -c 'cat; true' <&-", shell=True).returncode == 0
 
 
+@pytest.mark.long
 def test_a_slow_start_is_added_to_the_patience(run):
     summary = run("pools.py:polls_in_each_worker", runs=1)
     assert (summary.verdict, summary.subject.contract["patience"] > 10) == ("pass", True)

@@ -118,6 +118,7 @@ def test_another_bug_with_the_same_symptom_is_not_hidden(project, accepted, know
     ],
     ids=["shrinks to the old", "the pool's thread waits alike", "takes the old one's plan"],
 )
+@pytest.mark.long
 def test_a_new_hang_does_not_pass_for_an_accepted_one(project, old, new):
     def search_with(bugs, **settings):
         project.write("flawed.py", HANGING.format_map(defaultdict(lambda: "pass", bugs)))
@@ -151,6 +152,7 @@ def test_a_race_that_needs_further_causes_is_new(with_them, without_them, is_acc
     assert baseline.accepts(failure, lambda order: results[next(letters[order.plan == new])], math.inf) == is_accepted
 
 
+@pytest.mark.long
 def test_a_baseline_is_about_one_pool(project, accepted):
     accepted("always")
     assert search(2).verdict == "pass"
@@ -174,6 +176,7 @@ def test_every_cause_can_be_taken_out_of_a_plan(scenario):
         assert without(plan, set(), ()) == plan
 
 
+@pytest.mark.long
 def test_accept_takes_one_finding_and_a_note(project, cli):
     project.write("mixed.toml", MIXED)
     project.break_pool("raise", "threads")

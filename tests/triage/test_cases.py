@@ -133,6 +133,7 @@ def test_a_finding_that_never_came_back_is_not_kept_and_its_replay_is_no_pass(wo
 
 
 @pytest.mark.parametrize("wait", ["threading.Event().wait()", "time.sleep(0.01)"])
+@pytest.mark.long
 def test_five_hangs_are_five_findings(project, wait):
     project.write("flawed.py", HANGS.replace("WAIT", wait))
     for workers in range(1, 6):

@@ -48,6 +48,7 @@ def status_of(script):
     return subprocess.run([sys.executable, "-I", "-S", script], capture_output=True, timeout=120).returncode
 
 
+@pytest.mark.long
 def test_half_a_result_in_futures_is_a_hook_at_its_line_and_leaves_nothing_behind(cli, workdir, monkeypatch):
     steps = Submit(1, (Task(result_bytes=20_000),)), Collect(), Shutdown()
     monkeypatch.setenv("EXPORT_TEST", str(workdir))

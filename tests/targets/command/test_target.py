@@ -111,6 +111,7 @@ def test_a_deadlock_is_proved_but_a_wait_for_input_is_none(watch):
         assert watch("--", "sh", "-c", "cat; true", stdin=feeder.stdout).returncode == 0
 
 
+@pytest.mark.long
 def test_a_sweep_of_a_program_finds_shrinks_and_replays(watch, cli):
     script = "sleep 0.05; sleep 300 & kill $!; wait"
     done = watch("--sweep", "--runs", 50, "--seed", 1, "--contract", "orphan_grace=0.2s", "--", "sh", "-c", script)
