@@ -1,3 +1,5 @@
+import pytest
+
 import forkcheck
 
 
@@ -14,5 +16,6 @@ def test_forkpool_holds_every_invariant():
     profile="brief",
     contract={"helpers": 1, "worker_death": "fails-task", "survives_helper_death": True},
 )
+@pytest.mark.long
 def test_its_executor_holds_them_too():
     """Where it differs from `Pool`: in how its workers start and end."""

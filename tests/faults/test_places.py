@@ -138,6 +138,7 @@ def test_an_exported_script_shows_the_bug_only_with_its_fault(workdir, name, pla
 
 
 @pytest.mark.parametrize(("pool", "method"), [("multiprocessing", "forkserver"), ("loky", "loky")])
+@pytest.mark.long
 def test_an_exported_script_has_its_fault_in_a_fresh_interpreter_too(workdir, pool, method):
     """It dies between a result's header and its body."""
     large = Submit(1, (Task(result_bytes=100_000),))

@@ -1,3 +1,5 @@
+import pytest
+
 import forkcheck
 from forkcheck.model import codec
 from forkcheck.model.contract import Contract
@@ -19,6 +21,7 @@ class UntilShrunk(Progress):
             raise KeyboardInterrupt
 
 
+@pytest.mark.long
 def test_a_sweep_finds_and_shrinks_half_a_result_in_futures(workdir):
     summary, folder = forkcheck.sweep(pool="futures", runs=400, seed=1, jobs=1, progress=UntilShrunk())
     finding = half_results(summary)[0]

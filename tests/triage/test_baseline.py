@@ -99,6 +99,7 @@ def test_a_baseline_holds_on_another_seed_and_checkout_and_tells_of_a_fix(projec
 
 
 @pytest.mark.parametrize(("known", "new"), [("raise", "threads"), ("large", "raise")])
+@pytest.mark.long
 def test_another_bug_with_the_same_symptom_is_not_hidden(project, accepted, known, new):
     """A large payload is no cause by name, so every failing plan holds all the causes of that entry."""
     accepted(known)

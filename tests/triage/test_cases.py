@@ -169,6 +169,7 @@ def test_one_worker_too_many_does_not_excuse_many(project):
         (f"{SPECIMENS}/no_respawn_storm.py:ReplacesAtOnce", 'faults.kinds = ["stillbirth"]', ""),
     ],
 )
+@pytest.mark.long
 def test_advice_is_the_narrowest_and_makes_the_replay_pass(workdir, pool, scenario, permit):
     (workdir / "one.toml").write_text(f'workers = 2\nload = {{batches = 1, tasks = 2, payload = "0B"}}\n{scenario}')
     (workdir / "helped.py").write_text(HELPED)
@@ -179,6 +180,7 @@ def test_advice_is_the_narrowest_and_makes_the_replay_pass(workdir, pool, scenar
         assert forkcheck.replay(folder / finding.replay, contract={key: json.loads(value)}).summary.verdict == "pass"
 
 
+@pytest.mark.long
 def test_shrink_goes_on_with_a_finding_from_another_machine(project, cli):
     project.break_pool("raise")
     steps = [{"call": "open"}, {"call": "submit", "count": 30, "tasks": [{}, {"kind": "raise"}]}, {"call": "collect"}]

@@ -117,6 +117,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("pool", BUILT_IN)
+@pytest.mark.long
 def test_a_script_makes_each_call_that_a_built_in_pool_offers(workdir, pool):
     with Supervisor(target_of(pool, None)) as supervisor:
         subject = probe(supervisor, Contract(), 2, {})

@@ -68,6 +68,7 @@ def test_a_daemon_that_replaces_stillborn_workers_at_once_makes_a_storm(watch):
     ],
     ids=["crashes and storms", "killed parent", "sweep"],
 )
+@pytest.mark.long
 def test_forkpools_services_hold_the_invariants(watch, form, search):
     service = (sys.executable, EXAMPLES / "service.py", form, 6 if "--sweep" in search else 10**6)
     done = watch("--max-workers", 3, "--helpers", 2, "--seed", 1, *search, "--", *service)
