@@ -85,6 +85,15 @@ class Campaign:
         return {name: values for name, values in offered.items() if values and name not in self.options}
 
     @property
+    def quick_options(self) -> dict[str, Any]:
+        return {name: value for name, value in self.subject.quick_options.items() if name not in self.options}
+
+    def hastened(self, plan: Plan) -> Plan:
+        """With the quick options that it leaves open, if they go with the rest."""
+        quick = replace(plan, options=self.quick_options | plan.options)
+        return quick if self.allows(quick) else plan
+
+    @property
     def is_aimed_only(self) -> bool:
         """Whether all its plans come from a sweep."""
         kinds = self.scenario.faults.kinds

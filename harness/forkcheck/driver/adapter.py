@@ -46,6 +46,8 @@ class Adapter:
     contract: ClassVar[dict[str, Any]] = {}
     options: ClassVar[dict[str, list[Any]]] = {}
     """Keywords of `open`, each with the values to draw."""
+    quick_options: ClassVar[dict[str, Any]] = {}
+    """Values of those under which the pool starts much faster than by default. A search mostly uses them."""
     conflicts: ClassVar[list[list[str]]] = []
     """What cannot go together: options, each written as `name=value`, and uses. An unset option has the value None."""
     fewest_workers: ClassVar[int] = 1

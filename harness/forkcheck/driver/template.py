@@ -115,6 +115,7 @@ def _description(pool: str, adapter: type[Adapter]) -> dict[str, Any]:
         "version": adapter.version,
         "contract": adapter.contract,
         "options": adapter.options,
+        "quick_options": adapter.quick_options,
         "conflicts": adapter.conflicts,
         "fewest_workers": adapter.fewest_workers,
         "is_factory": adapter.__module__ == "forkcheck.driver.factory",

@@ -86,6 +86,7 @@ class Subject(Data):
     version: str = ""
     contract: dict[str, Any] = {}
     options: dict[str, list[Any]] = {}
+    quick_options: dict[str, Any] = {}
     conflicts: list[list[str]] = []
     offers: list[Use] = []
     fewest_workers: int = 1

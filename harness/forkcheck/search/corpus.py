@@ -4,10 +4,10 @@ from random import Random
 
 from forkcheck.search.drawing import Drawing
 
-_VARIATIONS = 4
-_FRESH_FIRST = 8
+_VARIATIONS = 2
+_FRESH_FIRST = 12
 """So that a short search has its variety, and since at first every plan reaches something new."""
-_FRESH_IN_A_ROW = 2
+_FRESH_IN_A_ROW = 4
 
 
 class Corpus:

@@ -1,7 +1,7 @@
 """The engine: each job takes the next plan from a source, or the next step of triage, and runs it.
 
-Triage has up to half of the time, and all that it needs of the last 30%. Once there is a finding, the last 12% starts
-no new plan.
+Triage has up to a third of the time for its new cases, and all that it needs of the last 30%. Once there is a finding,
+the last 12% starts no new plan.
 """
 
 import math
@@ -20,6 +20,7 @@ from forkcheck.model.verdict import Result
 from forkcheck.report.totals import Totals
 from forkcheck.search.idleness import Idleness
 from forkcheck.search.sources import Source, Trial
+from forkcheck.search.turns import Turns
 from forkcheck.supervisor.client import Dismissed, Supervisor
 from forkcheck.supervisor.protocol import Order, latest_end
 from forkcheck.triage.cases import Case, Cases
@@ -28,14 +29,14 @@ from forkcheck.triage.failure import Run, failures_of
 _TRIAGE_OVERTIME_SECONDS = 3
 """So that a failure of the last moment is replayed too."""
 _CLOSING_SHARE, _LAST_SHARE = 0.3, 0.12
-"""Triage has half of the time, and all that it wants of the closing part. The last part is for triage alone."""
+_TRIAGE_FOR_EACH_SECOND = 0.5
+"""Of the search, until the closing part."""
 _ONE_TRACED_IN = 5
 """Of the runs, where to record lines takes a trace function."""
 _PROGRESS_SECONDS = 0.1
 _HIRING_SECONDS = 2
 """A new job that has less time would take more from the others, as it starts, than it can give."""
-_HEAD_START_SECONDS = 0.12
-_WAIT_COST_SECONDS = 0.5
+_WAIT_COST_IN_RUNS = 3
 
 
 class Engine:
@@ -52,12 +53,11 @@ class Engine:
         self._closing_seconds = _CLOSING_SHARE * limits.seconds_left
         self._last_seconds = _LAST_SHARE * limits.seconds_left if limits.deadline < math.inf else 0
         self._triage_deadline = limits.deadline + _TRIAGE_OVERTIME_SECONDS
-        # With this much counted against each, weighty sources have several turns before the slow, light ones.
-        self._spent = dict.fromkeys(
-            sources, 0 if self._by_runs else min(_HEAD_START_SECONDS, limits.seconds_left / 200)
-        )
+        self._turns = Turns(sources, by_runs=self._by_runs)
+        self._room = 0
+        """How many jobs may be at work."""
         self._triage_lead = 0.0
-        """The seconds that triage has had beyond those of the search."""
+        """The seconds that triage has had beyond its share."""
         self._longest = 0.0
         self._changed = threading.Condition()
         self._taken = self._under_way = 0
@@ -65,19 +65,26 @@ class Engine:
         self._hasty = self._is_over = False
 
     def search(self, supervisors: list[Supervisor], hire: Callable[[], Supervisor], show: Callable[[], None]) -> None:
-        """Many pools mostly sleep, so while the machine has time to spare, it may `hire` more supervisors."""
-        idleness = Idleness()
-        with ThreadPoolExecutor(max(len(supervisors), self._limits.most_jobs)) as threads:
+        """Many pools mostly sleep, so while the machine has time to spare, it may `hire` more supervisors.
+
+        They rest while it has none, or every run would crawl, and shrinking with it.
+        """
+        idleness, most = Idleness(), max(len(supervisors), self._limits.most_jobs)
+        fewest = self._limits.jobs if self._limits.most_jobs else len(supervisors)
+        self._room = len(supervisors)
+        with ThreadPoolExecutor(most) as threads:
             try:
                 jobs = [threads.submit(self._work, supervisor) for supervisor in supervisors]
                 while (state := wait(jobs, _PROGRESS_SECONDS, FIRST_EXCEPTION)).not_done:
-                    if self._under_way == len(jobs) < self._limits.most_jobs and self._is_worth_hiring():
-                        more = min(idleness.room_beside(len(jobs)), self._limits.most_jobs - len(jobs))
-                        jobs += [threads.submit(self._work, hire()) for _ in range(more)]
                     for job in state.done:
                         job.result()
                     with self._changed:
+                        if self._under_way >= self._room:
+                            room = self._room + idleness.room_beside(self._room)
+                            self._room = max(min(room, most if self._is_worth_hiring() else len(jobs)), fewest)
+                            self._changed.notify_all()
                         show()
+                    jobs += [threads.submit(self._work, hire()) for _ in range(self._room - len(jobs))]
                 for job in jobs:
                     job.result()
             except BaseException:
@@ -103,8 +110,12 @@ class Engine:
     def _take(self) -> Callable[[Run], None] | None:
         with self._changed:
             while not self._is_over:
-                is_due = self._triage_lead <= 0 or self._limits.seconds_left <= self._closing_seconds
-                if work := (self._next_case() if is_due else None) or self._next_trial() or self._next_case():
+                if self._under_way >= self._room:
+                    self._changed.wait()
+                    continue
+                is_closing = self._limits.seconds_left <= self._closing_seconds
+                due = self._next_case(urgent_only=not is_closing) if is_closing or self._triage_lead <= 0 else None
+                if work := due or self._next_trial() or self._next_case(urgent_only=False):
                     self._under_way += 1
                     return work
                 if not self._under_way:
@@ -112,26 +123,26 @@ class Engine:
                 self._changed.wait()
         return None
 
-    def _next_case(self) -> Callable[[Run], None] | None:
-        case = self._cases.take() if self._reruns and time.monotonic() < self._triage_deadline else None
+    def _next_case(self, *, urgent_only: bool) -> Callable[[Run], None] | None:
+        has_time = self._reruns and time.monotonic() < self._triage_deadline
+        case = self._cases.take(urgent_only=urgent_only) if has_time else None
         return partial(self._advance, case) if case else None
 
     def _next_trial(self) -> Callable[[Run], None] | None:
-        """Sources share the time by weight. A search that is bounded by runs shares those, and so is repeatable."""
         reserve = self._last_seconds if self._cases.open else 0
         while self._taken != self._limits.runs and self._limits.seconds_left > reserve:
-            ranked = sorted(self._spent, key=lambda source: self._spent[source] / source.campaign.scenario.weight)
-            offers = ((source, source.take()) for source in (ranked[:1] if self._by_runs else ranked))
+            offers = ((source, source.take()) for source in self._turns.ranked())
             source, trial = next((offer for offer in offers if offer[1]), (None, None))
             if not source or not trial:
                 break
             if not self._by_runs and trial.avoidable and self._cases.avoids(trial.plan):
                 source.ended(trial, None)
                 continue
-            self._spent[source] += 1 if self._by_runs else 0.001
+            self._turns.begin(source)
             self._taken += 1
             if not trial.is_foreign:
                 return partial(self._try, source, trial)
+            self._turns.end(source, self._turns.usual_seconds)
         return None
 
     def _advance(self, case: Case, run: Run) -> None:
@@ -167,12 +178,12 @@ class Engine:
         seconds, rerun = time.monotonic() - began, run if self._reruns else None
         opened = [self._cases.admit(failure, number, rerun, self._limits.deadline) for failure in failures]
         with self._changed:
-            self._triage_lead -= seconds
+            self._triage_lead -= _TRIAGE_FOR_EACH_SECOND * seconds
             self._longest = max(self._longest, seconds)
             # To wait out a hang takes seconds and no CPU, and its source must not lose its turns by that.
             has_waited = any(breach.by_waiting for breach in result.breaches.values())
-            cost = min(seconds, _WAIT_COST_SECONDS) if has_waited else seconds
-            self._spent[source] += 0 if self._by_runs or any(opened) else cost
+            cost = min(seconds, _WAIT_COST_IN_RUNS * self._turns.usual_seconds) if has_waited else seconds
+            self._turns.end(source, 0 if any(opened) else cost)
 
     def _run(self, source: Source, trial: Trial, run: Run, *, hasty: bool) -> Result:
         plan, contract = trial.plan, source.campaign.contract

@@ -7,7 +7,7 @@ import time
 import psutil
 
 _WINDOW_SECONDS = 0.25
-_IDLE_SHARE = 0.1
+_IDLE_SHARE, _FULL_SHARE = 0.1, 0.02
 
 
 class Idleness:
@@ -15,7 +15,7 @@ class Idleness:
         self._since, self._idle = time.monotonic(), _idle_seconds()
 
     def room_beside(self, jobs: int) -> int:
-        """How many more jobs would fill the cores, and at most as many again.
+        """How many more jobs would fill the cores, and at most as many again. If they are full, one fewer.
 
         It answers once in a window, so that the new jobs show in the next.
         """
@@ -25,7 +25,7 @@ class Idleness:
         idle = _idle_seconds()
         share = (idle - self._idle) / (now - self._since)
         self._since, self._idle = now, idle
-        return math.ceil(jobs * share / max(1 - share, share)) if share > _IDLE_SHARE else 0
+        return math.ceil(jobs * share / max(1 - share, share)) if share > _IDLE_SHARE else -(share < _FULL_SHARE)
 
 
 def _idle_seconds() -> float:

@@ -1,4 +1,4 @@
-"""Keeps slow options, such as a fresh interpreter for each worker, to a quarter of the time of the drawn plans."""
+"""Keeps slow options, such as a fresh interpreter for each worker, to a fifth of a search's time."""
 
 import math
 import time
@@ -14,7 +14,7 @@ from forkcheck.triage.ablation import without
 Options = frozenset[str]
 
 _SLOW_FACTOR = 3
-_SLOW_SHARE = 0.25
+_SLOW_SHARE = 0.2
 _MOST_PASSED_OVER = 30
 """In a row. Fast plans may be rare, and each draw takes time too."""
 
@@ -52,12 +52,13 @@ class Paced:
             if not (trial and trial.drawing and slow & _options(trial.plan)):
                 break
             faster = without(trial.plan, slow, self.campaign.options)
+            faster = self.campaign.hastened(faster) if self.campaign.scenario.vary_options else faster
             if not slow & _options(faster) and self.campaign.allows(faster):
                 trial.plan = faster
                 break
             self._source.ended(trial, None)
             trial = self._source.take()
-        if trial and trial.drawing and not trial.is_foreign:
+        if trial and not (trial.record or trial.is_foreign):
             self._began[trial] = self._clock()
         return trial
 

@@ -10,10 +10,11 @@ _ROUNDS = 6
 def with_races(campaign: Campaign) -> list[Plan]:
     """The usual workloads and these, in turn."""
     usual = [plan for plan in workloads(campaign) if plan.lives == 1]
-    workers, options = usual[0].workers, usual[0].options
+    workers, options = usual[0].workers, {name: values[0] for name, values in campaign.options.items()}
 
     def race(*steps: Step) -> Plan:
-        return Plan(workers, (Open(), *steps, Exit()), options=options, quick_exit=Shutdown() in steps)
+        plan = Plan(workers, (Open(), *steps, Exit()), options=options, quick_exit=Shutdown() in steps)
+        return campaign.hastened(plan) if campaign.scenario.vary_options else plan
 
     def rounds(*rivals: Step, count: int = _ROUNDS) -> Plan:
         """A further task in each round gives the pool something to lose."""

@@ -1,8 +1,9 @@
 """Tries each fault at each recorded point.
 
-Three queues take turns: places that no fault has been tried at; the faults that pools meet most; and all the rest.
-In the last the kinds of fault take turns, and each kind goes to the point least like those that it has had. Runs that
-try several faults each are worth more, so a turn has as many runs as they have faults.
+Three queues take turns: places that no fault has been tried at; the faults that pools meet most, such as a call that
+overtakes a thread; and all the rest. In the last the kinds of fault take turns, and each kind goes to the point least
+like those that it has had. Runs that try several faults each are worth more, so a turn has as many runs as they have
+faults.
 """
 
 import heapq
@@ -164,7 +165,11 @@ class Sweep:
                 self._seen[first.at.spot, first.kind] += 1
         for anchored in rounds.values():
             for together in zip_longest(*anchored.values()):
-                self._add(plan, [*filter(None, together)])
+                company = [*filter(None, together)]
+                if company[0].at.role == "owner":
+                    heapq.heappush(self._common, self._trial(plan, company, 0))
+                else:
+                    self._add(plan, company)
 
     def _is_new(self, attack: Attack) -> bool:
         """Its place is known from here on."""

@@ -30,7 +30,8 @@ def workloads(campaign: Campaign) -> list[Plan]:
     """The first is the first to try each kind of point, so those that go on to check the damage come first."""
     span = campaign.scenario.workers
     workers = min(max(_WORKERS, span.low), span.high)
-    given = {name: values[0] for name, values in campaign.options.items()}
+    usual = {name: values[0] for name, values in campaign.options.items()}
+    given = usual | (campaign.quick_options if campaign.scenario.vary_options else {})
     small = Submit(2 * workers + 1)
     mixed = Submit(3 * workers, (Task(), _LARGE, Task("sleep", 2)))
     crashing = Submit(workers + 1, (Task("sigkill"), *[Task()] * workers))
@@ -47,7 +48,7 @@ def workloads(campaign: Campaign) -> list[Plan]:
         return replace(plan(mixed, Shutdown(mode), Collect(), options=options), handlers=(SignalName("SIGTERM"),))
 
     varied = (given | {name: values[-1]} for name, values in (campaign.varied_options | campaign.options).items())
-    variants = [options for options in varied if options != given and campaign.go_together((), options)]
+    variants = [options for options in (usual, *varied) if options != given and campaign.go_together((), options)]
     modes = [mode for mode in ("kill", "cancel", "nowait") if f"shutdown-{mode}" in campaign.uses]
     return [
         recovering(small),

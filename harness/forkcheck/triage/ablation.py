@@ -6,6 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from forkcheck.model import features
+from forkcheck.model.faults import DOOMING
 from forkcheck.model.plan import (
     CRASHES,
     ENDLESS,
@@ -40,6 +41,18 @@ def without(plan: Plan, unwanted: Set[str], pinned_options: Collection[str]) -> 
         steps = tuple(_NOTHING if at in repeated else _step(step, gone) for at, step in enumerate(plan.steps))
         with suppress(ValueError):
             return replace(plan, steps=steps, faults=faults, options=options, initializer=initializer)
+    return plan
+
+
+def without_options(plan: Plan, names: Collection[str]) -> Plan:
+    return replace(plan, options={name: value for name, value in plan.options.items() if name not in names})
+
+
+def by_initializer(plan: Plan) -> Plan:
+    """An initializer that raises takes the place of each kill at birth, as it needs nothing from outside."""
+    faults = tuple(fault for fault in plan.faults if fault.kind not in DOOMING)
+    with suppress(ValueError):
+        return plan if faults == plan.faults else replace(plan, faults=faults, initializer="raises")
     return plan
 
 

@@ -15,6 +15,7 @@ from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.minimize import Minimizer
 
 _MOST_RIVALS = 4
+_TURN_RUNS, _TURN_SECONDS = 50, 10
 _HABIT_HITS, _ONE_IN = 3, 8
 
 
@@ -42,6 +43,16 @@ class Case:
     @property
     def failure(self) -> Failure:
         return self.minimizer.failure
+
+    @property
+    def turns(self) -> int:
+        """How many it has had."""
+        return max(self.minimizer.runs // _TURN_RUNS, int(self.minimizer.seconds / _TURN_SECONDS))
+
+    @property
+    def is_urgent(self) -> bool:
+        """Whether work on it may soon help the search, which passes over the causes that are known."""
+        return not self.minimizer.is_judged and self.minimizer.runs < _TURN_RUNS
 
     @property
     def is_lucky(self) -> bool:
@@ -106,11 +117,15 @@ class Cases:
             self.open.append(Case(failure, sighting, self._baseline.least_worse(failure)))
         return True
 
-    def take(self) -> Case | None:
-        """The case to `advance` next. They take turns, so that none can use up the time."""
+    def take(self, *, urgent_only: bool = False) -> Case | None:
+        """The case to `advance` next.
+
+        They take turns that are long enough for most, since one that is shrunk may spare the work on later ones.
+        """
         with self._lock:
             waiting = [case for case in self.open if case not in self._busy and not case.minimizer.is_done]
-            case = min(waiting, key=lambda case: case.minimizer.seconds, default=None)
+            waiting = [case for case in waiting if case.is_urgent or not urgent_only]
+            case = min(waiting, key=lambda case: (case.minimizer.is_judged, case.turns), default=None)
             self._busy.update(filter(None, [case]))
             return case
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from forkcheck.config import Campaign
 from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.history import Stall
 from forkcheck.model.plan import Plan
@@ -16,6 +17,7 @@ from forkcheck.model.signature import parts_of
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.supervisor.protocol import Order, latest_end
+from forkcheck.triage.ablation import by_initializer, without_options
 from forkcheck.triage.advice import under
 from forkcheck.triage.contrast import contrasted
 from forkcheck.triage.failure import Failure, Run
@@ -46,8 +48,10 @@ class Minimizer:
         self.shrunk = False
         self.is_settled = False
         """Whether `failure` will get no smaller."""
+        self.is_judged = False
+        """Whether all that is left is to replay it some more."""
         self.is_done = False
-        self.seconds = 0.0
+        self.runs, self.seconds = 0, 0.0
         self._versions = [_Version(failure)]
         self._least_size = least_size
         self._tries = 0
@@ -102,9 +106,10 @@ class Minimizer:
         yield
         until = self.seconds + _REPLAY_SECONDS
         for _ in range(2 * _MOST_REPLAYS if self.failure.is_confirmed else 0):
+            self.is_judged = not self.permit and self.replays.failed == self.replays.tried > 0
             if self.replays.tried < (_MOST_REPLAYS if self.seconds < until else _FEWEST_REPLAYS):
-                self._try(self._best, hasty=False)
                 yield
+                self._try(self._best, hasty=False)
         if self.permit:
             self._is_permit_refuted = not self._is_permitted()
 
@@ -146,14 +151,16 @@ class Minimizer:
             self._versions.append(version)
             return True
 
-        shrinker = Shrinker(failure.plan, failure.campaign.options, fails)
-        for _ in shrinker.steps():
+        campaign = failure.campaign
+        shrinker = Shrinker(failure.plan, [*campaign.options, *campaign.quick_options], fails)
+        for _ in _tries_of(shrinker, campaign):
             is_long = self.seconds > _MOST_SHRINKING_SECONDS and self._deadline == math.inf
             if is_long or time.monotonic() + reserve > self._deadline:
                 return False
             yield
         if tries == 1 and not reserve:
             shrinker.polish()
+        shrinker.attempt(without_options(shrinker.smallest, campaign.quick_options))
         return True
 
     def _fall_back(self, *, steady: bool) -> Iterator[None]:
@@ -185,7 +192,7 @@ class Minimizer:
         failure, began = self._versions[-1].failure, time.monotonic()
         deadline = min(self._deadline, latest_end(plan))
         result = self._run(Order(plan, failure.campaign.contract, deadline, hasty=hasty and failure.breach.by_waiting))
-        self.seconds += time.monotonic() - began
+        self.runs, self.seconds = self.runs + 1, self.seconds + time.monotonic() - began
         breach = result.breaches.get(failure.invariant)
         if not breach and result.doubt in ("out of time", "stalled"):
             raise _OutOfTime
@@ -196,6 +203,14 @@ class Minimizer:
             _is_at_same_place(found, failure) and found.signature.size >= self._least_size
         )
         return found if is_alike else None, result
+
+
+def _tries_of(shrinker: Shrinker, campaign: Campaign) -> Iterator[None]:
+    """It shrinks under the quick options, if the failure shows there too."""
+    shrinker.attempt(campaign.hastened(without_options(shrinker.smallest, campaign.quick_options)))
+    if "initializer" in campaign.subject.offers:
+        shrinker.attempt(by_initializer(shrinker.smallest))
+    yield from shrinker.steps()
 
 
 def _is_at_same_place(smaller: Failure, larger: Failure) -> bool:

@@ -10,6 +10,7 @@ from forkcheck.model import codec
 from forkcheck.model.dice import COUNTS, Dice
 from forkcheck.model.faults import KILL, Anchor, Fault, Signal
 from forkcheck.model.plan import FEWEST_LIVES, Collect, Exit, Open, Plan, Step, Submit
+from forkcheck.triage.ablation import without_options
 
 _ALL_ONES = b"\xff" * 65536
 
@@ -35,14 +36,17 @@ class Shrinker:
             self.smallest = candidate if self._answers[key] else self.smallest
         return self._answers[key]
 
+    def attempt(self, plan: Plan) -> None:
+        """Go on from another plan, if that fails too."""
+        self._still_fails(plan, Dice(lambda most: most))
+
     def steps(self) -> Iterator[None]:
         """Faults, steps, options and sizes in turn, with a pause after each try, until none gets smaller.
 
         An option can make every run ten times as slow, so each is first left out by itself.
         """
         for name in sorted(self.smallest.options.keys() - set(self._pinned_options)):
-            options = {other: value for other, value in self.smallest.options.items() if other != name}
-            self._still_fails(replace(self.smallest, options=options), Dice(lambda most: most))
+            self.attempt(without_options(self.smallest, [name]))
             yield
         while True:
             plan, choices = self.smallest, _largest_choices(self.smallest, self._pinned_options)

@@ -20,6 +20,7 @@ class Loky(ExecutorAdapter):
         "helper_commands": [r"^(\S*/)?pgrep "],
     }
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "timeout": [0.01]}
+    quick_options: ClassVar = {"start_method": "fork"}
     conflicts: ClassVar = [["start_method=fork", "resize"], ["start_method=fork", "busy-thread"]]
     # A program has only one reusable executor.
     offers = (ExecutorAdapter.offers | EXECUTOR_USES) - {"shutdown-cancel", "two-pools"}
