@@ -29,7 +29,7 @@ from forkcheck.model.summary import Coverage
 from forkcheck.search.fault_points import points_in
 from forkcheck.search.place_points import places_in
 
-_MOST_PAUSES = 32
+_MOST_PAUSES = 64
 """In one run."""
 
 
@@ -204,7 +204,8 @@ class Sweep:
 
     def next_trial(self) -> FaultTrial | None:
         self._taken += 1
-        queues = [queue for queue in (self._common, self._first, self._by_kind) if queue]
+        again = [self._first] if self._first and self._first[0].attacks[0].at.point.place else []
+        queues = [queue for queue in (self._common, self._first, self._by_kind, *again) if queue]
         if not queues:
             return self._last.popleft() if self._last else None
         if (queue := queues[(self._taken - 1) % len(queues)]) is self._first:

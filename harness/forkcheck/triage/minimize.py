@@ -9,7 +9,6 @@ from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from forkcheck.config import Campaign
 from forkcheck.invariants.no_hang import stage_of
 from forkcheck.model.history import Stall
 from forkcheck.model.plan import Plan
@@ -17,12 +16,11 @@ from forkcheck.model.signature import parts_of
 from forkcheck.model.summary import Rate
 from forkcheck.model.verdict import Invariant, Result
 from forkcheck.supervisor.protocol import Order, latest_end
-from forkcheck.triage.ablation import by_initializer, without_options
 from forkcheck.triage.advice import under
 from forkcheck.triage.contrast import contrasted
 from forkcheck.triage.failure import Failure, Run
 from forkcheck.triage.rounds import round_of
-from forkcheck.triage.shrink import Shrinker
+from forkcheck.triage.shrink import shrinking
 
 _FEWEST_REPLAYS, _MOST_REPLAYS, _REPLAY_SECONDS = 2, 20, 2
 _MOST_TRIES = 8
@@ -151,16 +149,11 @@ class Minimizer:
             self._versions.append(version)
             return True
 
-        campaign = failure.campaign
-        shrinker = Shrinker(failure.plan, [*campaign.options, *campaign.quick_options], fails)
-        for _ in _tries_of(shrinker, campaign):
+        for _ in shrinking(failure.plan, failure.campaign, fails, polishes=tries == 1 and not reserve):
             is_long = self.seconds > _MOST_SHRINKING_SECONDS and self._deadline == math.inf
             if is_long or time.monotonic() + reserve > self._deadline:
                 return False
             yield
-        if tries == 1 and not reserve:
-            shrinker.polish()
-        shrinker.attempt(without_options(shrinker.smallest, campaign.quick_options))
         return True
 
     def _fall_back(self, *, steady: bool) -> Iterator[None]:
@@ -203,14 +196,6 @@ class Minimizer:
             _is_at_same_place(found, failure) and found.signature.size >= self._least_size
         )
         return found if is_alike else None, result
-
-
-def _tries_of(shrinker: Shrinker, campaign: Campaign) -> Iterator[None]:
-    """It shrinks under the quick options, if the failure shows there too."""
-    shrinker.attempt(campaign.hastened(without_options(shrinker.smallest, campaign.quick_options)))
-    if "initializer" in campaign.subject.offers:
-        shrinker.attempt(by_initializer(shrinker.smallest))
-    yield from shrinker.steps()
 
 
 def _is_at_same_place(smaller: Failure, larger: Failure) -> bool:

@@ -5,18 +5,35 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from forkcheck.config import Campaign
 from forkcheck.faults import effect_of
 from forkcheck.model import codec
 from forkcheck.model.dice import COUNTS, Dice
 from forkcheck.model.faults import KILL, Anchor, Fault, Signal
 from forkcheck.model.plan import FEWEST_LIVES, Collect, Exit, Open, Plan, Step, Submit
-from forkcheck.triage.ablation import without_options
+from forkcheck.triage.ablation import by_initializer, without_options
 
 _ALL_ONES = b"\xff" * 65536
 
 
 class _Failed(Exception):
     pass
+
+
+def shrinking(plan: Plan, campaign: Campaign, fails: Callable[[Plan], bool], *, polishes: bool) -> Iterator[None]:
+    """The last plan that `fails` is the smallest. There is a pause after each try.
+
+    It works under the pool's quick options where it can, and keeps them only if the smallest plan needs them.
+    """
+    quick = campaign.quick_options
+    shrinker = Shrinker(plan, [*campaign.options, *quick], fails)
+    shrinker.attempt(campaign.hastened(without_options(plan, quick)))
+    if "initializer" in campaign.subject.offers:
+        shrinker.attempt(by_initializer(shrinker.smallest))
+    yield from shrinker.steps()
+    if polishes:
+        shrinker.polish()
+    shrinker.attempt(without_options(shrinker.smallest, quick))
 
 
 class Shrinker:

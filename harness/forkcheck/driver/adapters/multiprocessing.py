@@ -17,6 +17,7 @@ class Multiprocessing(ApplyAdapter):
     options: ClassVar = {"start_method": ["fork", "spawn", "forkserver"], "maxtasksperchild": [1, 2]}
     conflicts: ClassVar = FORKS_BESIDE_THREADS
     offers = ApplyAdapter.offers | POOL_USES | {"initializer", "feedback-input", "in-handler", "at-exit", "busy-thread"}
+    offers |= {"raising-callback"}
 
     def open(self, workers: int, start_method: str = "fork", **options: Any) -> None:
         """A plan means the same on each version of Python, and a fork costs a fraction of the other methods."""
