@@ -1,4 +1,4 @@
-"""How well findings lead to their bugs. docs/reports.md and docs/export.md have the method.
+"""How well findings lead to their bugs. docs/figures.md has the method.
 
 python tests/benchmarks/evidence.py lines [NAME...] [--seed 1] [--time 25]
 python tests/benchmarks/evidence.py exports [POOL...] [--seed 1] [--time 25]

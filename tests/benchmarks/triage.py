@@ -1,4 +1,4 @@
-"""Findings for each cause, and the share that is shrunk and replayed. docs/search.md has the method.
+"""Findings for each cause, and the share that is shrunk and replayed. docs/figures.md has the method.
 
 python tests/benchmarks/triage.py [pools] [pairs] [--time 120] [--pair-time 30] [--seed 1]
 """
