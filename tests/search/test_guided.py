@@ -30,11 +30,11 @@ def test_with_nothing_novel_it_gives_the_drawn_plans():
 
 
 @pytest.mark.parametrize("name", [name for name in built_in() if not campaign_of(name).is_aimed_only])
-def test_variations_are_valid_plans_and_leave_the_fresh_ones_their_order_and_two_turns_in_three(name):
+def test_variations_are_valid_plans_and_leave_the_fresh_ones_their_order_and_four_turns_in_five(name):
     campaign = campaign_of(name)
     taken = list(islice(trials(Guided(campaign, 1), is_novel=True), 60))
     fresh = [trial.plan for trial in taken if trial.lot is not None]
-    assert 40 <= len(fresh) < 50
+    assert 48 <= len(fresh) < 55
     assert fresh == list(islice(plans(campaign, 1), len(fresh)))
 
 

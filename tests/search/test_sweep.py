@@ -141,7 +141,7 @@ def test_pauses_that_were_not_reached_are_tried_again_in_smaller_company():
     assert (again, coverage_of(sweep)) == ([first.plan.faults[3:7], first.plan.faults[7:]], [(3, 8)])
 
 
-def test_a_turn_has_as_many_runs_as_each_of_them_has_faults():
+def test_calls_that_overtake_a_thread_have_as_many_turns_as_all_the_rest():
     history = recorded()
     history.plan = Plan(2, (Open(), *(Submit(), Settle(), Cancel(), Settle()) * 2, Exit()))
     history.events += [Called(100 * step, step) for step in range(10)]
@@ -149,7 +149,7 @@ def test_a_turn_has_as_many_runs_as_each_of_them_has_faults():
     history.events += [Passed(at, place, process=0, thread=1) for at in (250, 650) for place in places]
     trials = iter(sweep_of(history, ["place-pause", "place-kill"]).next_trial, None)
     races = "".join("r" if len(each.attacks) == 2 else "-" for each in trials if not each.is_first)
-    assert races.strip("-").split("-") in (["rr", "rr"], ["rr", "", "rr"])
+    assert races.count("r") == races[:8].count("r") == 4 < races.count("-")
 
 
 def test_ctrl_c_goes_only_to_a_main_thread_and_only_in_the_pools_own_functions():

@@ -3,6 +3,7 @@
 import json
 import math
 import shutil
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -56,7 +57,7 @@ def plan_of(*kinds):
     return Plan(2, (Open(), *(Submit(3, (Task(kind),)) for kind in kinds), Exit()))
 
 
-def triaged(hangs, *orders, doubt=lambda: "", deadline=math.inf):
+def triaged(hangs, *orders, doubt=lambda: "", deadline=math.inf, take=Cases.take):
     """The cases that come of these runs, on a pool that `hangs` for some kinds of task and patience."""
 
     def run(order):
@@ -70,7 +71,7 @@ def triaged(hangs, *orders, doubt=lambda: "", deadline=math.inf):
     for number, (plan, hasty) in enumerate(orders):
         result = run(Order(plan, Contract(), 0, hasty))
         cases.admit(Failure(CAMPAIGN, plan, "no-hang", result), number, run, deadline)
-    while case := cases.take():
+    while case := take(cases):
         cases.advance(case, run, deadline)
     return cases.open
 
@@ -84,6 +85,22 @@ def test_a_hang_that_only_haste_found_is_no_finding():
     )
     assert case.failure.is_confirmed
     assert "subprocess" in case.failure.signature.needs
+
+
+def test_one_case_is_shrunk_before_the_next_and_further_replays_wait_for_the_search():
+    taken = []
+
+    def take(cases):
+        taken.append(cases.take(urgent_only=True))
+        return taken[-1]
+
+    def hangs(kinds, _):
+        return kinds & {"unpicklable-result", "unloadable-argument"}
+
+    orders = [(plan_of("sleep", kind), False) for kind in ("unpicklable-result", "unloadable-argument")]
+    cases = triaged(hangs, *orders, take=take)
+    assert [case for case, _ in groupby(taken[:-1])] == cases
+    assert [(case.minimizer.shrunk, case.minimizer.is_done) for case in cases] == [(True, False)] * 2
 
 
 def test_a_parked_failure_with_another_cause_gets_its_own_case():

@@ -2,13 +2,15 @@ from itertools import islice
 from random import Random
 from typing import get_args
 
+import pytest
+
 from forkcheck.config import Campaign
 from forkcheck.model import codec
 from forkcheck.model.contract import Subject, Use
 from forkcheck.model.plan import Exit, Open, Plan, Submit, Task
 from forkcheck.model.scenario import load_scenario
 from forkcheck.search.plans import plans
-from forkcheck.triage.shrink import Shrinker
+from forkcheck.triage.shrink import Shrinker, shrinking
 
 
 def drawn(name, count):
@@ -60,3 +62,28 @@ def test_an_option_is_left_out_before_anything_else():
     tried = []
     next(Shrinker(plan, ["pinned"], tried.append).steps())
     assert [(each.workers, each.steps, each.options) for each in tried] == [(2, plan.steps, {"pinned": 1})]
+
+
+def failing_versions(plan, subject, fails):
+    versions = []
+    campaign = Campaign.of(load_scenario("calls"), subject, [])
+    list(shrinking(plan, campaign, lambda each: fails(each) and not versions.append(each), polishes=False))
+    return versions
+
+
+@pytest.mark.parametrize("needed", [None, "quick", "slow"])
+def test_it_shrinks_under_the_quick_options_and_keeps_them_only_if_needed(needed):
+    subject = Subject("any", "", options={"method": ["quick", "slow"]}, quick_options={"method": "quick"})
+    plan = Plan(3, (Open(), Submit(9), Submit(9), Exit()), options={"method": needed or "slow"})
+    *earlier, last = failing_versions(
+        plan, subject, lambda each: each.task_count > 1 and needed in (None, each.options.get("method"))
+    )
+    assert {each.options["method"] for each in earlier} == {needed or "quick"}
+    assert (last.task_count, last.options.get("method")) == (2, needed)
+
+
+@pytest.mark.parametrize(("offers", "initializer"), [(["initializer"], "raises"), ([], "none")])
+def test_an_initializer_that_raises_is_simpler_than_kills_at_birth(offers, initializer):
+    plan = next(each for each in drawn("bad-start", 20) if each.faults and each.initializer == "none")
+    last = failing_versions(plan, Subject("any", "", offers=offers), lambda each: each.dooms_newborns)[-1]
+    assert (last.initializer, bool(last.faults)) == (initializer, not offers)

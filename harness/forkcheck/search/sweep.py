@@ -2,8 +2,7 @@
 
 Three queues take turns: places that no fault has been tried at; the faults that pools meet most, such as a call that
 overtakes a thread; and all the rest. In the last the kinds of fault take turns, and each kind goes to the point least
-like those that it has had. Runs that try several faults each are worth more, so a turn has as many runs as they have
-faults.
+like those that it has had.
 """
 
 import heapq
@@ -109,7 +108,7 @@ class Sweep:
         self._by_kind: dict[Hashable, list[FaultTrial]] = {}
         """Heaps, in the order of their turns."""
         self._last: deque[FaultTrial] = deque()
-        self._taken = self._runs_in_turn = 0
+        self._taken = 0
         self._is_slow = False
         """Of the workload that is being learnt."""
         self._usual_options: object = None
@@ -204,6 +203,7 @@ class Sweep:
 
     def next_trial(self) -> FaultTrial | None:
         self._taken += 1
+        # A run covers dozens of places and only one system call, so new places are worth a second turn.
         again = [self._first] if self._first and self._first[0].attacks[0].at.point.place else []
         queues = [queue for queue in (self._common, self._first, self._by_kind, *again) if queue]
         if not queues:
@@ -212,13 +212,9 @@ class Sweep:
             return self._first.popleft()
         if queue is self._common:
             return heapq.heappop(self._common)
-        trial = heapq.heappop(trials := self._by_kind[kind := next(iter(self._by_kind))])
-        self._runs_in_turn += 1
-        if not trials or self._runs_in_turn >= len(trial.attacks):
-            self._runs_in_turn = 0
-            del self._by_kind[kind]
-            if trials:
-                self._by_kind[kind] = trials
+        trial = heapq.heappop(trials := self._by_kind.pop(kind := next(iter(self._by_kind))))
+        if trials:
+            self._by_kind[kind] = trials
         return trial
 
     def put_off(self, trial: FaultTrial) -> None:

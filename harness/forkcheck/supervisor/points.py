@@ -138,13 +138,6 @@ class Recorder:
         """Faults lapse here, so no call is a point until the shutdown."""
         self._shared = None
 
-    def steps(self, thread: Thread) -> bool:
-        """A worker's fresh interpreter makes thousands of calls as it starts, of which only the first are points."""
-        segment, node = self._segments.get(thread), self._state.tree.nodes.get(thread.process_number)
-        if not segment or segment.anchor != _BIRTH or not node or self._state.plan.open_ended:
-            return True
-        return node.role != "worker" or segment.seen["read", "after"] <= _MOST_RECORDED
-
     def passed(self, thread: Thread, passage: Passage) -> None:
         state, process = self._state, thread.process.number
         if self._shared is None or process is None:

@@ -168,8 +168,7 @@ class Run:
             self._target.exited(state.tree.nodes[process.number])
 
     def steps(self, thread: Thread) -> bool:
-        is_recorded = self._recorder is not None and self._recorder.steps(thread)
-        aimed = thread.process.number is not None and (is_recorded or self._injector.steps(thread))
+        aimed = thread.process.number is not None and (self._recorder is not None or self._injector.steps(thread))
         return (aimed and not self._state.over) or self._target.steps(thread)
 
     def at_filter(self, thread: Thread) -> None:
