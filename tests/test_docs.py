@@ -83,7 +83,7 @@ def test_the_tutorial_fails_until_its_fix_is_made(workdir):
     before, diff, after = re.split(r"```diff\n(.*?)```", TUTORIAL.read_text(), flags=re.DOTALL)
 
     def follow(part):
-        return [run(each.replace("--time 20s", "--runs 1 --seed 1")) for each in COMMAND.findall(part)]
+        return [run(each.replace(":TinyPool", ":TinyPool --runs 1 --seed 1")) for each in COMMAND.findall(part)]
 
     search, *rest = follow(before)
     assert [done.returncode for done in (search, *rest)] == [1, 0, 1]

@@ -14,6 +14,7 @@ from forkcheck.invariants.facts import Facts, listing, moment
 from forkcheck.invariants.no_hang import asks_for_results, unanswered
 from forkcheck.invariants.operations import costs_of_operations, spell_of, spells_during
 from forkcheck.invariants.stories import Start, Story, irregular_stories
+from forkcheck.invariants.unawaited import unawaited
 from forkcheck.model.history import NOBODY, Called, Outcome, Request, Returned, Verified
 from forkcheck.model.plan import Collect
 from forkcheck.model.verdict import Breach, Verdict
@@ -42,6 +43,7 @@ def _breaches(facts: Facts, stories: list[Story]) -> Iterator[Breach]:
     if not facts.history.sampled or facts.harmed == math.inf:
         yield from _costs(facts, [story for story in stories if not _is_down_to_operation(facts, story)])
     yield from _lost(facts)
+    yield from unawaited(facts)
     if (verified := facts.history.first(Verified)) and verified.failure:
         summary, *said = verified.failure.splitlines()
         yield Breach("wrong output", f"The output is wrong: {summary}.", verified.at, tuple(said[-8:]))

@@ -51,7 +51,7 @@ def finding_of_case(case: Case, subject: Subject) -> Finding:
         runs=len(case.sightings),
         replays=case.minimizer.replays,
         shrunk=case.minimizer.shrunk,
-        exportable=not failure.campaign.subject.traits,
+        exportable=not (failure.campaign.subject.traits or "stalling-callback" in own.causes),
         signatures=least(each.as_large_as(seen) for each in (case.signatures if case.minimizer.shrunk else seen)),
         sites=sorted({failure.breach.site, *filter(None, (each.site for each in seen))}),
         triggers=sorted(map(list, {each.needs for each in least(seen)})),

@@ -29,6 +29,7 @@ _HARMS_BY_KIND = {
     "death costs too much": "Other tasks fail too",
     "fails unharmed": "A task fails for no reason",
     "cancelled task runs": "A cancelled task runs",
+    "not awaited": "The shutdown does not wait for a task",
     "zombie after shutdown": "A dead child is left after the shutdown",
 }
 _WORKER_PHASES = {
@@ -53,7 +54,9 @@ def title_of(plan: Plan, invariant: Invariant, breach: Breach) -> str:
     harm = harm_of(plan, invariant, breach)
     events = list(dict.fromkeys(_events(plan)))[:_MOST_NAMED]
     told = {*features.harms(plan), *plan.operations, *["initializer"] * plan.dooms_newborns}
-    uses = sorted(features.causes(plan) - told)[:_MOST_NAMED]
+    uses = sorted(features.causes(plan) - told)
+    # To name only some of them would blame the wrong ones.
+    uses = uses if len(uses) <= _MOST_NAMED else [f"{len(uses)} calls and options"]
     if operations := [WORDS[name] for name in plan.operations[:_MOST_NAMED]]:
         harm = f"{harm.replace('The pool', 'The service')} after {' and '.join(operations)}"
     return harm + (f" when {' and '.join(events)}" if events else "") + (f", with {', '.join(uses)}" if uses else "")

@@ -175,7 +175,8 @@ class _Draft:
             steps += [Settle(), last.collect] if doomed else [last.collect]
         faults = [fault for kind in self._kinds if kind not in CRASHES for fault in self._faults(kind, steps)]
         handlers = self._handlers(faults)
-        if self._kinds in (["kill-owner"], ["term-owner"]) and "SIGTERM" not in handlers and dice.chance(30):
+        # A worker that only looks for its owner between tasks shows in no other way. The sweep has the other moments.
+        if self._kinds in (["kill-owner"], ["term-owner"]) and "SIGTERM" not in handlers and dice.chance(90):
             faults = [replace(faults[0], phase="running", anchor=Anchor("task-start", len(steps)))]
             steps += [self._loads.endless("block"), Collect()]
         if self._faulted and not doomed:

@@ -89,6 +89,9 @@ def check_of(evidence: Evidence) -> Check:
         case "exactly-once", "too many retries" | "runs twice":
             allowed = 1 + contract.retries_under(evidence.plan.options) * (kind != "runs twice")
             return Check(seen(), at_task_start=when([f'count(f"start {{number}}") > {allowed}'], [NOTE_BUG]))
+        case "exactly-once", "not awaited":
+            late = when(['note("shut down").exists()'], [NOTE_BUG])
+            return Check(seen(), after_step=['count("shut down")'], at_task_start=[*sleep(100), *late])
         case "exactly-once", "wrong result" | "lost":
             values = "{number: value for number, value in results.items() if not isinstance(value, BaseException)}"
             wrong = (
