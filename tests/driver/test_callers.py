@@ -4,11 +4,13 @@ import multiprocessing.pool
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from forkcheck.driver.adapter import EXECUTOR_USES, POOL_USES, ApplyAdapter, ExecutorAdapter
 from forkcheck.driver.factory import adapter_for
+from forkcheck.driver.outcomes import Clerk
 from forkcheck.model.contract import Contract
 from forkcheck.model.dice import Dice
 from forkcheck.model.plan import BusyThread, Cancel, Collect, Exit, Meet, Open, Plan, SecondPool, Shutdown, Submit, Task
@@ -83,3 +85,13 @@ def test_only_a_subclass_of_a_standard_pool_gets_the_uses_that_it_documents():
     assert offers_of(multiprocessing.pool.ThreadPool) >= POOL_USES
     look_alike = offers_of(lambda workers: SimpleNamespace(submit=None, shutdown=lambda wait: None, map=map))
     assert (look_alike | ExecutorAdapter.offers | ApplyAdapter.offers).isdisjoint(EXECUTOR_USES | POOL_USES)
+
+
+def test_the_wait_that_a_handler_interrupts_is_never_for_the_handlers_own_task():
+    adapter = Mock(**{"submit.side_effect": ["earlier", "endless"]})
+    clerk = Clerk(adapter, Mock(), interruptible=False)
+    clerk.submit(Mock())
+    wait = clerk.wait_for_newest()
+    clerk.submit(Mock())
+    wait()
+    adapter.result.assert_called_once_with("earlier")

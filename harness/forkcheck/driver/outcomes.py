@@ -102,10 +102,10 @@ class Clerk:
         self._journal.rows("outcome", unanswered, codes.ABANDONED)
         self.tickets = keep or []
 
-    def await_newest(self) -> None:
-        """Waits as a program does, and leaves the outcome to be collected."""
-        for ticket in self.tickets[-1:]:
-            self.attempt(functools.partial(self._adapter.result, ticket.handle))
+    def wait_for_newest(self) -> Callable[[], object]:
+        """A wait as a program makes it, for the task that is newest now: a later one may be meant never to end."""
+        takes = [functools.partial(self._adapter.result, ticket.handle) for ticket in self.tickets[-1:]]
+        return lambda: [self.attempt(take) for take in takes]
 
     def in_callback(self, call: Callable[[], object]) -> None:
         """Has the next callback make the call. If none is to come, it is made here, as by `add_done_callback`."""

@@ -130,7 +130,8 @@ class Owner:
         elif caller == "callback":
             self._clerk.in_callback(call)
         elif caller == "handler":
-            in_handler(call, self._clerk.await_newest if can_wait else lambda: None, self._adapter_class.is_reentrant)
+            meanwhile = self._clerk.wait_for_newest() if can_wait else lambda: None
+            in_handler(call, meanwhile, self._adapter_class.is_reentrant)
         else:
             call()
 

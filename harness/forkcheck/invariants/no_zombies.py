@@ -8,12 +8,20 @@ from forkcheck.model.verdict import Breach, Verdict
 
 
 def check(facts: Facts) -> Verdict:
-    zombies = facts.history.all(Zombie)
+    zombies = [zombie for zombie in facts.history.all(Zombie) if not _is_left_by_struck_task(facts, zombie)]
     owner = facts.tree.nodes.get(OWNER)
     # Once the owner is dead, it is not the pool that reaps.
     until = math.inf if owner is None or owner.died is None else owner.died
     reaped = sum(event.at <= until and event.process != OWNER for event in facts.history.all(Reaped))
     return Verdict.of(_breach(facts, zombies) if zombies else None, {"dead children": reaped + len(zombies)})
+
+
+def _is_left_by_struck_task(facts: Facts, zombie: Zombie) -> bool:
+    """A fault's signal may raise in one of our tasks just as that has started a child, which no pool knows of."""
+    node = facts.tree.nodes[zombie.process]
+    if facts.plan.open_ended or node.role != "subprocess" or not node.parent:
+        return False
+    return node.parent.number == zombie.parent and facts.blows[zombie.parent] > 0
 
 
 def _breach(facts: Facts, zombies: list[Zombie]) -> Breach:

@@ -12,7 +12,7 @@ def handed_over(plan: Plan, position: int, lines: Lines, pool: Spelling) -> Line
         return lines
     # The imports and settings before the pool's start are needed by later steps too.
     setup, lines = (lines[:-1], lines[-1:]) if isinstance(step, Open) else ([], lines)
-    waiting = f"lambda: [outcome(newest.{pool.of('result')}) for newest in list(futures.values())[-1:]]"
+    waiting = f"lambda newest=list(futures.values())[-1:]: [outcome(each.{pool.of('result')}) for each in newest]"
     is_forced = isinstance(step, Shutdown) and step.mode == "kill"
     made = {
         "thread": f"in_background({name})()",
