@@ -9,6 +9,7 @@ from forkcheck.model.contract import Contract, Subject
 from forkcheck.model.history import History
 from forkcheck.model.plan import BusyThread, Cancel, Collect, Exit, Open, Plan, SecondPool, Shutdown, Submit, Task
 from forkcheck.model.verdict import Breach
+from forkcheck.triage.export.pools import spelling_of
 from forkcheck.triage.export.script import scripts_for
 from forkcheck.triage.export.source import Evidence
 
@@ -57,3 +58,11 @@ def test_a_sound_pool_gets_to_the_end_of_the_script(pool, steps, tmp_path):
     assert (done.returncode, done.stdout) == (0, "the end\nThe bug does not show.\n"), done.stderr
     # A pool may print a traceback of its own, as joblib does when a map is dropped.
     assert 'script.py", line' not in done.stderr
+
+
+def test_a_script_finds_a_pool_in_the_folder_of_the_search_when_exported_elsewhere(tmp_path):
+    (tmp_path / "far_pool.py").touch()
+    subject, breach = Subject("far_pool:Pool", "", is_factory=True), Breach("lost", "", 0)
+    history = History(Plan(1, (Open(), Exit())), Contract())
+    spelling = spelling_of(Evidence(subject.pool, subject, history, "exactly-once", breach, str(tmp_path)))
+    assert repr(str(tmp_path)) in spelling.opening(1, {})[0]

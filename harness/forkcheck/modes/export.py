@@ -7,6 +7,7 @@ from typing import NamedTuple
 from forkcheck.model import codec
 from forkcheck.model.errors import HarnessError, UsageError
 from forkcheck.model.history import History
+from forkcheck.model.paths import project_root
 from forkcheck.model.service import is_service
 from forkcheck.model.settings import Settings
 from forkcheck.model.summary import Rate, Replay
@@ -45,7 +46,8 @@ def export(finding: Path, to: Path | None, given: Settings) -> Exported:
         if not failure:
             raise HarnessError("the plan does not fail any more, so there is nothing for a script to show")
     history = codec.decode(failure.result.history, History)
-    evidence = Evidence(target.pool, failure.campaign.subject, history, failure.invariant, failure.breach)
+    home = str(project_root(finding.parent) / stored.folder)
+    evidence = Evidence(target.pool, failure.campaign.subject, history, failure.invariant, failure.breach, home)
     steps = tell(failure.plan, failure.result.hung_at, failure.result.landings)
     tried = best_of(scripts_for(evidence, steps), target.python)
     codec.write_file(script, tried.script.encode())

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from typing import Any
 
 from forkcheck.triage.export.source import Evidence, Lines, Unexportable, call
@@ -150,7 +151,11 @@ def spelling_of(evidence: Evidence) -> Spelling:
     if not subject.is_factory:
         raise Unexportable(f"pool {subject.pool} is driven by an adapter, which needs forkcheck")
     source, _, name = pool.rpartition(":")
-    folder, module = os.path.split(source.removesuffix(".py")) if source.endswith(".py") else ("", source)
+    if source.endswith(".py"):
+        folder, module = os.path.split(source.removesuffix(".py"))
+    else:
+        holders = (each for each in ("", evidence.folder) if PathFinder.find_spec(source.partition(".")[0], [each]))
+        folder, module = next(holders, ""), source
     if not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
         raise Unexportable(f"a script cannot import {subject.pool}")
 

@@ -27,6 +27,8 @@ class Evidence:
     history: History
     invariant: Invariant
     breach: Breach
+    folder: str = ""
+    """Where the search was run."""
 
     @property
     def plan(self) -> Plan:
