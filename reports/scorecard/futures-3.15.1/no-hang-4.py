@@ -1,12 +1,11 @@
 # futures on CPython 3.15.1
 #
 #   1. start 1 worker
-#   2. submit 1 task that returns 70 kB
-#   3. SIGKILL the worker after the task ends, part-way through its 2nd write at
-#      multiprocessing/connection.py:404 in _send
-#   4. exit with no shutdown
+#   2. submit 3 tasks, each of which returns at once
+#   3. shut down, cancel what is queued, and wait
+#   4. take the results by as_completed()
 #
-# The interpreter's exit never returns: every thread waits with no timeout.
+# as_completed() never returns: every thread waits with no timeout.
 #
 # It exits with 1 if the bug shows, and with 0 if not. It needs Linux. Written by `forkcheck export`.
 
@@ -14,38 +13,32 @@ import concurrent.futures
 import ctypes
 import faulthandler
 import glob
-import linecache
 import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 
-def fault():
-    if os.getpid() != owner() and note("fault armed").exists() and count("fault") == 2:
-        signal.raise_signal(signal.SIGKILL)
-
-
 def task(number):
-    count("fault armed")
-    return number, bytes(70000)
+    return number
 
 
 def scenario():
     global pool  # It is still there at the interpreter's exit.
-    # multiprocessing/connection.py:404
-    hook('multiprocessing/connection.py', '_send', 'n = write(self._handle, buf)', fault)
     futures = {}
     pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
-    for number in range(1):
+    for number in range(3):
         futures[number] = pool.submit(task, number)
+    pool.shutdown(cancel_futures=True)
+    list(concurrent.futures.as_completed(futures.values()))
+    for number, future in futures.items():
+        outcome(future.result)
 
 
 def shows_bug(child):
@@ -55,49 +48,17 @@ def shows_bug(child):
 # The rest is the same for any bug.
 
 
-def owner() -> int:
-    """The process that made the pool."""
-    return int(os.environ["POOL_OWNER"])
+def outcome(function: Callable[..., Any], *arguments: Any) -> Any:
+    """What it returns or raises."""
+    try:
+        return function(*arguments)
+    except (Exception, SystemExit, concurrent.futures.CancelledError) as error:
+        return error
 
 
 def note(name: str) -> Path:
     """A file by which the processes tell each other that something has happened."""
     return Path(os.environ["POOL_NOTES"], f"{name}.note")
-
-
-def count(name: str) -> int:
-    """Counts one more, across all processes."""
-    with note(name).open("ab", buffering=0) as file:
-        file.write(b"+")
-        return file.tell()
-
-
-def hook(path: str, function: str, line: str, action: Callable[[], None], after: bool = False) -> None:
-    """Have each thread call `action` just before it runs this line, or else just after."""
-
-    def on_call(frame: Any, event: str, _: Any) -> Any:
-        return on_line if frame.f_code.co_name == function and frame.f_code.co_filename.endswith(path) else None
-
-    def on_line(frame: Any, event: str, _: Any) -> Any:
-        if event == "line" and linecache.getline(frame.f_code.co_filename, frame.f_lineno).strip() == line:
-            if after:
-                return on_next_line
-            action()
-        return on_line
-
-    def on_next_line(frame: Any, event: str, _: Any) -> Any:
-        action()
-        return on_line(frame, event, _)
-
-    sys.settrace(on_call)
-    threading.settrace(on_call)
-
-
-def hook_fresh_interpreters() -> None:
-    """Have each Python that the pool starts import this script first, under the name that sets its hook."""
-    folder = os.environ["POOL_NOTES"]
-    Path(folder, "sitecustomize.py").symlink_to(os.path.abspath(__file__))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
 
 
 def read(path: str) -> str:
@@ -188,8 +149,4 @@ if __name__ == "__main__":
     os.environ["POOL_OWNER"] = str(os.getpid())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.register(signal.SIGUSR1)
-    hook_fresh_interpreters()
     play(scenario)
-if __name__ == "sitecustomize":
-    # multiprocessing/connection.py:404
-    hook('multiprocessing/connection.py', '_send', 'n = write(self._handle, buf)', fault)

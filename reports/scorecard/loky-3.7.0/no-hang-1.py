@@ -2,7 +2,7 @@
 #
 #   1. start 1 worker
 #   2. submit 1 task that returns 20 kB
-#   3. SIGKILL the worker after the task ends, before its 2nd write at loky/backend/queues.py:236 in put
+#   3. SIGTERM the worker after the task ends, before its write at loky/backend/queues.py:236 in put
 #   4. exit with no shutdown
 #
 # The interpreter's exit never returns: every thread waits with no timeout.
@@ -27,7 +27,7 @@ from typing import Any
 
 def fault():
     if os.getpid() != owner() and note("fault armed").exists() and count("fault") == 2:
-        signal.raise_signal(signal.SIGKILL)
+        signal.raise_signal(signal.SIGTERM)
 
 
 def task(number):
