@@ -85,6 +85,11 @@ class Campaign:
         return {name: values for name, values in offered.items() if values and name not in self.options}
 
     @property
+    def first_options(self) -> dict[str, Any]:
+        """The first value of each of the user's options."""
+        return {name: values[0] for name, values in self.options.items()}
+
+    @property
     def quick_options(self) -> dict[str, Any]:
         return {name: value for name, value in self.subject.quick_options.items() if name not in self.options}
 

@@ -114,7 +114,7 @@ def _probe_all(supervisor: Supervisor, campaigns: list[Campaign], limits: Limits
     """Try each value of each option that the user gave."""
     tried: list[dict[str, Any]] = []
     for campaign in campaigns:
-        first = {name: values[0] for name, values in campaign.options.items()}
+        first = campaign.first_options
         others = (first | {name: value} for name, values in campaign.options.items() for value in values[1:])
         for options in (first, *others):
             if options not in tried:

@@ -119,8 +119,7 @@ class Menu:
 
     def options_for(self, names: Iterable[str]) -> dict[str, Any]:
         """With the first value of each of the user's options that the features leave open."""
-        given = {name: values[0] for name, values in self.campaign.options.items()}
-        return given | dict(self.options[name] for name in names if name in self.options)
+        return self.campaign.first_options | dict(self.options[name] for name in names if name in self.options)
 
     def allows(self, names: list[str], options: Mapping[str, Any] | None = None) -> bool:
         """Whether the adapter names no conflict among them. Unless `options` are given, unnamed ones are open."""

@@ -10,7 +10,7 @@ _ROUNDS = 6
 def with_races(campaign: Campaign) -> list[Plan]:
     """The usual workloads and these, in turn."""
     usual = [plan for plan in workloads(campaign) if plan.lives == 1]
-    workers, options = usual[0].workers, {name: values[0] for name, values in campaign.options.items()}
+    workers, options = usual[0].workers, campaign.first_options
 
     def race(*steps: Step) -> Plan:
         plan = Plan(workers, (Open(), *steps, Exit()), options=options, quick_exit=Shutdown() in steps)

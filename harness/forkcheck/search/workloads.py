@@ -30,7 +30,7 @@ def workloads(campaign: Campaign) -> list[Plan]:
     """The first is the first to try each kind of point, so those that go on to check the damage come first."""
     span = campaign.scenario.workers
     workers = min(max(_WORKERS, span.low), span.high)
-    usual = {name: values[0] for name, values in campaign.options.items()}
+    usual = campaign.first_options
     given = usual | (campaign.quick_options if campaign.scenario.vary_options else {})
     small = Submit(2 * workers + 1)
     mixed = Submit(3 * workers, (Task(), _LARGE, Task("sleep", 2)))
